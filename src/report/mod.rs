@@ -1,0 +1,3 @@
+//! Renders what happens in a run.
+
+pub mod record;

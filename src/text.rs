@@ -1,0 +1,46 @@
+//! Text on its way to a terminal.
+
+use std::fmt::{Display, Write as _};
+use std::io::Write;
+
+/// Makes text from a peer or a file safe to print: one line, with everything that could steer a
+/// terminal escaped. Applying it twice changes nothing.
+pub fn printable(text: &str) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for character in text.chars() {
+        let reorders = matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+        if character.is_control() || reorders {
+            let _ = write!(safe, "{}", character.escape_default());
+        } else {
+            safe.push(character);
+        }
+    }
+    safe
+}
+
+/// Prints a line on stdout in one write. A reader that has left is no reason to stop a run.
+pub fn say(line: impl Display) {
+    let _ = std::io::stdout().write_all(format!("{line}\n").as_bytes());
+}
+
+/// Prints a line on stderr in one write, so that lines of several processes do not mix.
+pub fn warn(line: impl Display) {
+    let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
+}
+
+/// "1 task", "2 tasks".
+pub fn plural(count: u64, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn terminal_escapes_and_line_breaks_are_spelled_out_once() {
+        let safe = printable("a\x1b[2J\nb\u{202e}é");
+        assert_eq!(safe, r"a\u{1b}[2J\nb\u{202e}é");
+        assert_eq!(printable(&safe), safe);
+    }
+}
