@@ -3,7 +3,11 @@
 #![doc(hidden)]
 
 pub mod failure;
+pub mod plan;
 pub mod report;
+pub mod stats;
 pub mod sys;
 pub mod text;
+pub mod time;
 pub mod units;
+pub mod wire;

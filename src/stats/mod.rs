@@ -1,0 +1,9 @@
+//! What tasks count, and how the parent reads it.
+
+mod histogram;
+mod shared;
+mod snapshot;
+
+pub use histogram::{Distribution, Extremes, Recorder};
+pub use shared::{Counter, Gap, Stats};
+pub use snapshot::{Counts, Snapshot};

@@ -1,0 +1,126 @@
+//! The numbers and layouts of the RDS socket interface. Integers are in host order.
+
+use zerocopy::{Immutable, IntoBytes};
+
+pub const AF_RDS: libc::c_int = 21;
+pub const SOL_RDS: libc::c_int = 276;
+
+/// Which RDS this kernel has. The two give different meanings to the same numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flavour {
+    Mainline,
+    Uek,
+    /// So old that it has only the options the two share, and cannot name its transport.
+    Ancient,
+}
+
+/// What carries a bound socket's messages.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Carrier {
+    Ib = 0,
+    Tcp = 2,
+    Loopback = 3,
+}
+
+pub mod option {
+    pub const CANCEL_SENT_TO: i32 = 1;
+    pub const GET_MR: i32 = 2;
+    pub const FREE_MR: i32 = 3;
+    pub const CONG_MONITOR: i32 = 6;
+    pub const MAINLINE_TRANSPORT: i32 = 8;
+    pub const UEK_RESET: i32 = 8;
+    pub const UEK_TRANSPORT: i32 = 9;
+    pub const UEK_RESET6: i32 = 11;
+    pub const UEK_INQ: i32 = 12;
+    pub const INFO_COUNTERS: i32 = 10000;
+    pub const INFO_CONNECTIONS: i32 = 10001;
+    pub const INFO_TCP_SOCKETS: i32 = 10007;
+    pub const INFO_CONNECTIONS6: i32 = 10011;
+    pub const INFO_TCP_SOCKETS6: i32 = 10016;
+}
+
+pub mod ioctl {
+    pub const SET_TOS: u32 = 0x89e0;
+    pub const GET_TOS: u32 = 0x89e1;
+}
+
+pub mod cmsg {
+    pub const RDMA_ARGS: i32 = 1;
+    pub const RDMA_DEST: i32 = 2;
+    pub const RDMA_MAP: i32 = 3;
+    pub const STATUS: i32 = 4;
+    pub const CONG_UPDATE: i32 = 5;
+    pub const UEK_ASYNC_SEND: i32 = 10;
+    /// When received on UEK, the same number is the count of queued bytes.
+    pub const MAINLINE_ZCOPY_COOKIE: i32 = 12;
+    pub const MAINLINE_ZCOPY_COMPLETION: i32 = 13;
+}
+
+pub mod flag {
+    /// On an operation: write rather than read.
+    pub const READWRITE: u64 = 0x1;
+    pub const FENCE: u64 = 0x2;
+    pub const INVALIDATE: u64 = 0x4;
+    pub const USE_ONCE: u64 = 0x8;
+    pub const NOTIFY_ME: u64 = 0x20;
+    pub const UEK_SEND_NOTIFY_ME: u64 = 0x100;
+}
+
+#[derive(Clone, Copy, Default, IntoBytes, Immutable)]
+#[repr(C)]
+pub struct IoVec {
+    pub address: u64,
+    pub bytes: u64,
+}
+
+#[derive(IntoBytes, Immutable)]
+#[repr(C)]
+pub struct GetMr {
+    pub buffer: IoVec,
+    pub cookie_address: u64,
+    pub flags: u64,
+}
+
+#[derive(IntoBytes, Immutable)]
+#[repr(C)]
+pub struct FreeMr {
+    pub cookie: u64,
+    pub flags: u64,
+}
+
+#[derive(IntoBytes, Immutable)]
+#[repr(C)]
+pub struct RdmaArgs {
+    pub cookie: u64,
+    pub remote: IoVec,
+    pub local_vectors_address: u64,
+    pub local_vectors: u64,
+    pub flags: u64,
+    pub token: u64,
+}
+
+#[derive(IntoBytes, Immutable)]
+#[repr(C)]
+pub struct AsyncSend {
+    pub token: u64,
+    pub flags: u64,
+}
+
+/// `N` is the length of an address.
+#[derive(IntoBytes, Immutable)]
+#[repr(C)]
+pub struct Reset<const N: usize> {
+    pub tos: u8,
+    pub padding: [u8; 3],
+    pub source: [u8; N],
+    pub destination: [u8; N],
+}
+
+const _: () = {
+    assert!(size_of::<GetMr>() == 32);
+    assert!(size_of::<FreeMr>() == 16);
+    assert!(size_of::<RdmaArgs>() == 56);
+    assert!(size_of::<AsyncSend>() == 16);
+    assert!(size_of::<Reset<4>>() == 12);
+    assert!(size_of::<Reset<16>>() == 36);
+};

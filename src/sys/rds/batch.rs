@@ -1,0 +1,125 @@
+//! The buffers of one `recvmmsg`.
+
+use std::net::{IpAddr, SocketAddr};
+use std::os::fd::RawFd;
+
+use nix::errno::Errno;
+use zerocopy::IntoBytes;
+
+use super::os;
+
+/// Room for everything a datagram can bring, or for sixteen status notices.
+const CONTROL_WORDS: usize = 64;
+const NAME_BYTES: usize = size_of::<libc::sockaddr_in6>();
+
+#[derive(Clone)]
+#[repr(C)]
+struct Side {
+    control: [u64; CONTROL_WORDS],
+    name: [u8; NAME_BYTES],
+}
+
+pub struct Batch {
+    headers: Vec<libc::mmsghdr>,
+    vectors: Vec<libc::iovec>,
+    sides: Vec<Side>,
+    data: Vec<u8>,
+    stride: usize,
+    filled: usize,
+}
+
+/// A datagram, or notices alone.
+pub struct Received<'a> {
+    header: &'a libc::mmsghdr,
+    side: &'a Side,
+    data: &'a [u8],
+}
+
+impl Batch {
+    /// Room for `count` datagrams. One that is longer than `size` shows as `size + 1` bytes.
+    pub fn new(count: usize, size: usize) -> Self {
+        let stride = (size + 1).next_multiple_of(64);
+        let mut batch = Self {
+            headers: Vec::with_capacity(count),
+            vectors: Vec::with_capacity(count),
+            sides: vec![Side { control: [0; CONTROL_WORDS], name: [0; NAME_BYTES] }; count],
+            data: vec![1; count * stride],
+            stride,
+            filled: 0,
+        };
+        // None of the vectors grows again, so these pointers hold for as long as the batch lives.
+        for index in 0..count {
+            let base = batch.data.as_mut_ptr().wrapping_add(index * stride);
+            batch.vectors.push(libc::iovec { iov_base: base.cast(), iov_len: size + 1 });
+            let side = batch.sides.as_mut_ptr().wrapping_add(index);
+            // SAFETY: zeros are a valid, empty `mmsghdr`.
+            let mut entry: libc::mmsghdr = unsafe { std::mem::zeroed() };
+            entry.msg_hdr.msg_iov = batch.vectors.as_mut_ptr().wrapping_add(index);
+            entry.msg_hdr.msg_iovlen = 1;
+            entry.msg_hdr.msg_control = side.cast();
+            entry.msg_hdr.msg_name = side.wrapping_byte_add(std::mem::offset_of!(Side, name)).cast();
+            rearm(&mut entry);
+            batch.headers.push(entry);
+        }
+        batch
+    }
+
+    /// Replaces the contents with at most `most` entries. With `block`, sleeps until there is one.
+    #[inline]
+    pub(super) fn fill(&mut self, fd: RawFd, most: usize, block: bool) -> nix::Result<()> {
+        self.clear();
+        let flags = if block { libc::MSG_WAITFORONE } else { libc::MSG_DONTWAIT };
+        let count = most.min(self.headers.len()) as libc::c_uint;
+        // SAFETY: the first `count` headers point into vectors of `self`, with their true lengths.
+        let result = unsafe { os::recvmmsg(fd, self.headers.as_mut_ptr(), count, flags as _, std::ptr::null_mut()) };
+        self.filled = Errno::result(result)? as usize;
+        Ok(())
+    }
+
+    #[inline]
+    pub fn clear(&mut self) {
+        self.headers[..std::mem::take(&mut self.filled)].iter_mut().for_each(rearm);
+    }
+
+    #[inline]
+    pub fn iter(&self) -> impl Iterator<Item = Received<'_>> {
+        self.headers[..self.filled].iter().zip(&self.sides).enumerate().map(|(index, (header, side))| {
+            Received { header, side, data: &self.data[index * self.stride..][..header.msg_len as usize] }
+        })
+    }
+}
+
+/// The kernel overwrites both lengths with what it used.
+#[inline]
+fn rearm(entry: &mut libc::mmsghdr) {
+    entry.msg_hdr.msg_namelen = NAME_BYTES as _;
+    entry.msg_hdr.msg_controllen = size_of::<[u64; CONTROL_WORDS]>() as _;
+}
+
+impl<'a> Received<'a> {
+    #[inline]
+    pub fn data(&self) -> &'a [u8] {
+        self.data
+    }
+
+    /// `None` for notices. An empty datagram has a sender.
+    #[inline]
+    pub fn sender(&self) -> Option<SocketAddr> {
+        let name = &self.side.name;
+        let address = match self.header.msg_hdr.msg_namelen as usize {
+            0 => return None,
+            NAME_BYTES => IpAddr::from(*name[8..].first_chunk::<16>()?),
+            _ => IpAddr::from(*name[4..].first_chunk::<4>()?),
+        };
+        Some(SocketAddr::new(address, u16::from_be_bytes([name[2], name[3]])))
+    }
+
+    /// `None` if some did not fit, in which case the kernel has thrown them away.
+    #[inline]
+    #[allow(clippy::unnecessary_cast, reason = "the length's type depends on the C library")]
+    pub fn control(&self) -> Option<&'a [u8]> {
+        let header = &self.header.msg_hdr;
+        let whole = header.msg_flags & libc::MSG_CTRUNC == 0;
+        self.side.control.as_bytes().get(..header.msg_controllen as usize).filter(|_| whole)
+    }
+}

@@ -1,0 +1,109 @@
+//! The channel on which two of our parents talk, once they have recognised each other.
+//!
+//! After [`MAGIC`] from the active end, both send frames: a big-endian length and a JSON object.
+//! Unknown fields and unknown messages are ignored. A release that adds something its peer must
+//! understand names it in [`Offer::requires`].
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::failure::Failure;
+use crate::report::record::{Fields, Host, Summary};
+
+/// The GO byte of our active end. A C passive end echoes it.
+pub const GO: u8 = 0x52;
+/// What our passive end answers to [`GO`].
+pub const GO_OURS: u8 = 0x53;
+/// What any passive end answers when JSON options follow.
+pub const GO_JSON: u8 = 97;
+
+pub const MAGIC: &[u8] = b"rds-stress channel\n";
+pub const VERSION: u32 = 1;
+
+/// The limit for the first frame, which anyone who can connect may send.
+pub const MAX_OFFER: usize = 64 * 1024;
+/// Room for the summary of the largest run.
+pub const MAX_FRAME: usize = 4 * 1024 * 1024;
+
+/// One run goes `Offer`, `Accept`, `Begin`; then from both ends `Ready`, `Stop`, `Drained` and
+/// `Result`. `Refuse` can take the place of any message before `Ready`. A connection serves any
+/// number of runs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "message", rename_all = "snake_case")]
+pub enum Message {
+    Offer(Box<Offer>),
+    Accept(Box<Accept>),
+    /// The active end has bound its tasks, from this port up.
+    Begin { port: u16 },
+    Refuse { failure: Failure },
+    /// The sender's tasks are set up. Traffic starts when both ends' are.
+    Ready,
+    /// Shows that the sender is neither frozen nor cut off.
+    Heartbeat,
+    /// The measurement is over, by the clock or because of a signal.
+    Stop { signal: Option<u8> },
+    /// The sender's requests have all been answered, and it will make no more.
+    Drained,
+    /// With `aborted`, the sender's tasks are gone and there is no point in draining.
+    Result { summary: Box<Summary>, aborted: bool },
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Offer {
+    pub version: u32,
+    /// Features without which the run would not be the one asked for.
+    pub requires: Vec<String>,
+    /// Names the kind of test, and so the type of `plan`.
+    pub test: String,
+    pub plan: Value,
+    /// A random number that names the run and admits its connections.
+    pub token: u64,
+    pub host: Host,
+    /// Equal at both ends if they share a kernel, and so its memory.
+    pub boot_id: Option<String>,
+    /// What the active end's choice of transport came to on its host.
+    pub transport: String,
+    /// The CPUs for the passive end's tasks.
+    pub cpus: Vec<usize>,
+    pub label: Option<String>,
+    pub point: Fields,
+    pub repeat: Option<u32>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Accept {
+    pub version: u32,
+    pub host: Host,
+    /// The port of the passive end's task 0.
+    pub port: u16,
+    /// The passive end was told to use any free ports, so the active end should too.
+    pub free_ports: bool,
+}
+
+pub fn encode(message: &Message) -> Vec<u8> {
+    let json = serde_json::to_vec(message).expect("messages have only string keys");
+    [&(json.len() as u32).to_be_bytes(), json.as_slice()].concat()
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("it sent a frame of {len} bytes, and the limit is {limit}")]
+    TooLong { len: usize, limit: usize },
+    #[error("it sent a malformed frame: {0}")]
+    Malformed(#[from] serde_json::Error),
+}
+
+/// Returns the message at the start of `bytes` and its length, or `None` if more bytes are needed.
+pub fn decode(bytes: &[u8], limit: usize) -> Result<Option<(Message, usize)>, Error> {
+    let Some((prefix, rest)) = bytes.split_first_chunk() else { return Ok(None) };
+    let len = u32::from_be_bytes(*prefix) as usize;
+    if len > limit {
+        return Err(Error::TooLong { len, limit });
+    }
+    let Some(json) = rest.get(..len) else { return Ok(None) };
+    Ok(Some((serde_json::from_slice(json)?, prefix.len() + len)))
+}

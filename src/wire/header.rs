@@ -1,0 +1,142 @@
+//! The header that starts every request and ack. Its layout is the C tool's.
+
+use std::fmt;
+use std::net::IpAddr;
+
+use zerocopy::big_endian::{U16, U32, U64};
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
+
+/// OFED's 2.0.7 and older have no retry byte.
+pub const OFED_LEN: usize = 60;
+pub const V4_LEN: usize = 63;
+pub const V6_LEN: usize = 96;
+
+/// Non-zero on a message that is sent again after a failure.
+pub const RETRY_AT: usize = 60;
+/// Where the sender's and then the receiver's IPv6 address stand.
+pub const V6_ADDRESSES_AT: usize = 64;
+
+pub const REQUEST: u8 = 1;
+pub const ACK: u8 = 2;
+
+pub fn len_for(address: IpAddr) -> usize {
+    if address.is_ipv6() { V6_LEN } else { V4_LEN }
+}
+
+/// The part of the header that every release has.
+#[derive(Clone, Debug, Default, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
+#[repr(C)]
+pub struct Header {
+    pub seq: U32,
+    /// The sender's and the receiver's IPv4 address; zero on IPv6.
+    pub addresses: [u8; 8],
+    pub from_port: U16,
+    pub to_port: U16,
+    pub slot: U16,
+    pub op: u8,
+    pub rdma_op: u8,
+    /// Chosen by the requester, and only echoed.
+    pub buffer: U64,
+    pub offset: U64,
+    pub pattern: U64,
+    pub cookie: U64,
+    pub rdma_bytes: U32,
+    pub rdma_buffers: U32,
+}
+
+const _: () = assert!(size_of::<Header>() == OFED_LEN);
+
+impl Header {
+    #[inline]
+    pub fn of(message: &[u8]) -> Option<&Self> {
+        Self::ref_from_prefix(message).ok().map(|(header, _)| header)
+    }
+}
+
+/// The addresses in the headers that go one way between two hosts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Addresses {
+    pub v4: [u8; 8],
+    pub v6: Option<[u8; 32]>,
+}
+
+impl Addresses {
+    pub fn new(from: IpAddr, to: IpAddr) -> Self {
+        let mut addresses = Self { v4: [0; 8], v6: None };
+        for (index, address) in [from, to].into_iter().enumerate() {
+            match address {
+                IpAddr::V4(v4) => addresses.v4[4 * index..][..4].copy_from_slice(&v4.octets()),
+                IpAddr::V6(v6) => addresses.v6.get_or_insert([0; 32])[16 * index..][..16].copy_from_slice(&v6.octets()),
+            }
+        }
+        addresses
+    }
+
+    #[inline]
+    pub fn are_in(&self, header: &Header, message: &[u8]) -> bool {
+        match &self.v6 {
+            None => header.addresses == self.v4,
+            Some(v6) => message.get(V6_ADDRESSES_AT..V6_LEN) == Some(v6),
+        }
+    }
+}
+
+/// What a request asks the responder to do with the region it offers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum RdmaOp {
+    #[default]
+    None = 0,
+    Read = 1,
+    Write = 2,
+}
+
+impl RdmaOp {
+    #[inline]
+    pub fn from_byte(byte: u8) -> Option<Self> {
+        [Self::None, Self::Read, Self::Write].get(usize::from(byte)).copied()
+    }
+}
+
+/// Counts the requests and acks that go one way between two tasks. It wraps, so it has no `Ord`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Seq(pub u32);
+
+impl Seq {
+    #[inline]
+    pub fn next(self) -> Self {
+        Self(self.0.wrapping_add(1))
+    }
+
+    /// Negative if `other` is the later one.
+    #[inline]
+    pub fn ahead_of(self, other: Self) -> i32 {
+        self.0.wrapping_sub(other.0) as i32
+    }
+
+    #[inline]
+    pub fn is_before(self, other: Self) -> bool {
+        self.ahead_of(other) < 0
+    }
+}
+
+impl fmt::Display for Seq {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// A place in a pair's window, from 0 to depth - 1.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Slot(pub u16);
+
+impl Slot {
+    #[inline]
+    pub fn index(self) -> usize {
+        self.0.into()
+    }
+
+    #[inline]
+    pub fn next(self, depth: u32) -> Self {
+        if u32::from(self.0) + 1 >= depth { Self(0) } else { Self(self.0 + 1) }
+    }
+}

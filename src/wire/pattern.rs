@@ -1,0 +1,145 @@
+//! The data that `-v` writes and checks.
+
+/// The first place where data differs from what it should be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Mismatch {
+    pub offset: usize,
+    pub expected: u8,
+    pub found: u8,
+}
+
+impl Mismatch {
+    pub fn between(expected: &[u8], found: &[u8]) -> Option<Self> {
+        if expected == found {
+            return None;
+        }
+        let offset = expected.iter().zip(found).position(|(expected, found)| expected != found)?;
+        Some(Self { offset, expected: expected[offset], found: found[offset] })
+    }
+}
+
+/// Writes the C tool's payload, which is the same in every message.
+pub fn fill_classic(payload: &mut [u8]) {
+    let mut value = 11u8;
+    for (index, byte) in (1usize..).zip(payload) {
+        *byte = value;
+        value = value.wrapping_add(3).wrapping_mul(41).wrapping_add((index / 256) as u8);
+    }
+}
+
+/// A run of little-endian words, each a fixed step from the one before. That makes every word
+/// depend on its position, and still fills and compares at the speed of memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pattern {
+    first: u64,
+    step: u64,
+}
+
+const WORD: usize = 8;
+/// Words handled at once, for the compiler to spread over vector registers.
+const LANES: usize = 8;
+/// Bytes compared between two looks at the result.
+const STRETCH: usize = 4096;
+
+impl Pattern {
+    /// Data that is unrelated to that of any other `identity`.
+    pub fn unique(identity: impl IntoIterator<Item = u64>) -> Self {
+        let first = identity.into_iter().fold(0, |state, part| scramble(state ^ part));
+        Self { first, step: scramble(first) | 1 }
+    }
+
+    /// The C tool's RDMA data: one word, over and over.
+    pub fn repeating(word: [u8; WORD]) -> Self {
+        Self { first: u64::from_le_bytes(word), step: 0 }
+    }
+
+    pub fn fill(self, data: &mut [u8]) {
+        let mut lanes = self.lanes();
+        let (blocks, tail) = data.as_chunks_mut::<{ LANES * WORD }>();
+        for block in blocks {
+            for (word, lane) in block.as_chunks_mut().0.iter_mut().zip(&mut lanes) {
+                *word = lane.to_le_bytes();
+                *lane = lane.wrapping_add(self.stride());
+            }
+        }
+        tail.copy_from_slice(&lanes.map(u64::to_le_bytes).as_flattened()[..tail.len()]);
+    }
+
+    pub fn check(self, data: &[u8]) -> Option<Mismatch> {
+        (0..).step_by(STRETCH).zip(data.chunks(STRETCH)).find_map(|(start, stretch)| {
+            let pattern = self.from_word(start / WORD);
+            let mismatch = if pattern.matches(stretch) { None } else { pattern.locate(stretch) }?;
+            Some(Mismatch { offset: start + mismatch.offset, ..mismatch })
+        })
+    }
+
+    fn matches(self, data: &[u8]) -> bool {
+        let mut lanes = self.lanes();
+        let mut differences = [0; LANES];
+        let (blocks, tail) = data.as_chunks::<{ LANES * WORD }>();
+        for block in blocks {
+            for ((word, lane), difference) in block.as_chunks().0.iter().zip(&mut lanes).zip(&mut differences) {
+                *difference |= u64::from_le_bytes(*word) ^ *lane;
+                *lane = lane.wrapping_add(self.stride());
+            }
+        }
+        differences == [0; LANES] && lanes.map(u64::to_le_bytes).as_flattened().starts_with(tail)
+    }
+
+    #[cold]
+    fn locate(self, stretch: &[u8]) -> Option<Mismatch> {
+        let expected = &mut [0; STRETCH][..stretch.len()];
+        self.fill(expected);
+        Mismatch::between(expected, stretch)
+    }
+
+    #[allow(clippy::wrong_self_convention, reason = "it reads as the pattern from that word on")]
+    fn from_word(self, index: usize) -> Self {
+        Self { first: self.first.wrapping_add(self.step.wrapping_mul(index as u64)), ..self }
+    }
+
+    fn lanes(self) -> [u64; LANES] {
+        std::array::from_fn(|lane| self.from_word(lane).first)
+    }
+
+    fn stride(self) -> u64 {
+        self.step.wrapping_mul(LANES as u64)
+    }
+}
+
+/// A bijection in which every input bit reaches every output bit (SplitMix64's constants).
+fn scramble(value: u64) -> u64 {
+    let value = value.wrapping_add(0x9e37_79b9_7f4a_7c15);
+    let value = (value ^ (value >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    let value = (value ^ (value >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    value ^ (value >> 31)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #[test]
+        fn any_wrong_byte_is_found_where_it_is(identity: u64, len in 1..10_000usize, at: prop::sample::Index, flip in 1..=255u8) {
+            let pattern = Pattern::unique([identity]);
+            let mut data = vec![0; len];
+            pattern.fill(&mut data);
+            prop_assert_eq!(pattern.check(&data), None);
+            let offset = at.index(len);
+            let expected = data[offset];
+            data[offset] ^= flip;
+            prop_assert_eq!(pattern.check(&data), Some(Mismatch { offset, expected, found: expected ^ flip }));
+        }
+    }
+
+    #[test]
+    fn shifted_and_swapped_data_does_not_pass() {
+        let mut data = [0; 256];
+        Pattern::unique([1, 2]).fill(&mut data);
+        assert!(Pattern::unique([1, 2]).check(&data[8..]).is_some());
+        assert!(Pattern::unique([2, 1]).check(&data).is_some());
+    }
+}
