@@ -3,11 +3,13 @@
 #![doc(hidden)]
 
 pub mod failure;
+pub mod net;
 pub mod plan;
 pub mod report;
 pub mod stats;
 pub mod sys;
 pub mod text;
 pub mod time;
+pub mod transport;
 pub mod units;
 pub mod wire;

@@ -46,7 +46,9 @@ impl Injection {
 
     /// A message suffers at most one mishap on each side, so the shares must fit into one.
     pub fn is_possible(&self) -> bool {
-        let total = |errors| self.0.iter().filter(|(kind, _)| kind.is_error() == errors).map(|(_, rate)| rate).sum::<f64>();
+        let total = |errors| {
+            self.0.iter().filter(|(kind, _)| kind.is_error() == errors).map(|(_, rate)| rate).sum::<f64>()
+        };
         self.0.values().all(|rate| *rate >= 0.0) && total(true) <= 1.0 && total(false) <= 1.0
     }
 }
@@ -56,14 +58,16 @@ impl FromStr for Injection {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let entry = |item: &str| {
-            let (kind, rate) = item.split_once('=').ok_or("expected KIND=RATE, such as drop=0.001 or drop=1%")?;
+            let (kind, rate) =
+                item.split_once('=').ok_or("expected KIND=RATE, such as drop=0.001 or drop=1%")?;
             let kind = <Mishap as ValueEnum>::from_str(kind.trim(), true).map_err(|_| {
                 let kinds: Vec<_> = Mishap::value_variants().iter().map(|kind| kind.name()).collect();
                 format!("the kinds are {}", kinds.join(", "))
             })?;
             let (number, whole) = rate.strip_suffix('%').map_or((rate, 1.0), |percent| (percent, 100.0));
             let rate = number.trim().parse::<f64>().map(|number| number / whole).ok();
-            let rate = rate.filter(|rate| (0.0..=1.0).contains(rate)).ok_or("a rate is 0 to 1, or 0% to 100%")?;
+            let rate =
+                rate.filter(|rate| (0.0..=1.0).contains(rate)).ok_or("a rate is 0 to 1, or 0% to 100%")?;
             Ok((kind, rate))
         };
         text.split(',').map(entry).collect::<Result<_, String>>().map(Self)

@@ -77,7 +77,10 @@ impl Pace {
 
     pub fn validate(&self) -> Result<()> {
         let sane = |amount: Option<f64>| amount.is_none_or(|amount| (1e-3..=1e15).contains(&amount));
-        require(sane(self.rate) && sane(self.bandwidth), "--rate and --bandwidth must lie between 0.001 and 1e15")?;
+        require(
+            sane(self.rate) && sane(self.bandwidth),
+            "--rate and --bandwidth must lie between 0.001 and 1e15",
+        )?;
         require(self.rate.is_none() || self.bandwidth.is_none(), "give --rate or --bandwidth, not both")?;
         require(!self.poisson || self.is_set(), "--poisson spaces paced requests: add --rate or --bandwidth")
     }

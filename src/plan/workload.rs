@@ -170,12 +170,18 @@ impl Workload {
 
     pub(super) fn validate(&self, header: usize) -> Result<()> {
         let within = |option, value: u32, least: u32, most: u32| {
-            require((least..=most).contains(&value), format_args!("{option} must be {least} to {most}, not {value}"))
+            require(
+                (least..=most).contains(&value),
+                format_args!("{option} must be {least} to {most}, not {value}"),
+            )
         };
         within("-t/--tasks", self.tasks.into(), 1, limits::TASKS.into())?;
         within("-d/--depth", self.depth, 1, limits::DEPTH)?;
         for (option, bytes) in [("-q/--req-bytes", self.req_bytes), ("-a/--ack-bytes", self.ack_bytes)] {
-            require(bytes as usize >= header, format_args!("{option} must be at least {header}, the size of the header"))?;
+            require(
+                bytes as usize >= header,
+                format_args!("{option} must be at least {header}, the size of the header"),
+            )?;
             require(
                 bytes <= limits::BYTES,
                 format_args!("{option} is {bytes}, but an RDS message holds at most 1 MiB: lower it"),

@@ -162,7 +162,10 @@ impl Distribution {
     /// The middle of each bucket in use, in microseconds, and its count.
     pub fn buckets(&self) -> Vec<(f64, u64)> {
         let middle = |nanos| micros(self.histogram.median_equivalent(nanos));
-        self.histogram.iter_recorded().map(|step| (middle(step.value_iterated_to()), step.count_at_value())).collect()
+        self.histogram
+            .iter_recorded()
+            .map(|step| (middle(step.value_iterated_to()), step.count_at_value()))
+            .collect()
     }
 
     /// A sample that is recorded while the parent reads can have its bucket in one interval and its

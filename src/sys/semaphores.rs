@@ -40,7 +40,8 @@ impl Semaphores {
         let timeout = TimeSpec::from_duration(patience);
         let timeout: *const libc::timespec = timeout.as_ref();
         // SAFETY: the kernel only reads the steps and the timeout, which outlive the call.
-        let result = unsafe { libc::syscall(libc::SYS_semtimedop, self.0, steps.as_ptr(), steps.len(), timeout) };
+        let result =
+            unsafe { libc::syscall(libc::SYS_semtimedop, self.0, steps.as_ptr(), steps.len(), timeout) };
         match Errno::result(result) {
             Ok(_) => Ok(true),
             Err(Errno::EAGAIN | Errno::EINTR) => Ok(false),

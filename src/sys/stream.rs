@@ -15,7 +15,8 @@ pub fn receive(socket: &Socket, first: &mut [u8], second: &mut [u8], block: bool
         // SAFETY: the pointer and length describe a buffer that we may write.
         unsafe { libc::recv(fd, second.as_mut_ptr().cast(), second.len(), flags) }
     } else {
-        let mut parts = [first, second].map(|part| libc::iovec { iov_base: part.as_mut_ptr().cast(), iov_len: part.len() });
+        let mut parts = [first, second]
+            .map(|part| libc::iovec { iov_base: part.as_mut_ptr().cast(), iov_len: part.len() });
         // SAFETY: zeros are a valid, empty `msghdr`.
         let mut header: libc::msghdr = unsafe { std::mem::zeroed() };
         header.msg_iov = parts.as_mut_ptr();

@@ -34,18 +34,27 @@ pub enum Message {
     Offer(Box<Offer>),
     Accept(Box<Accept>),
     /// The active end has bound its tasks, from this port up.
-    Begin { port: u16 },
-    Refuse { failure: Failure },
+    Begin {
+        port: u16,
+    },
+    Refuse {
+        failure: Failure,
+    },
     /// The sender's tasks are set up. Traffic starts when both ends' are.
     Ready,
     /// Shows that the sender is neither frozen nor cut off.
     Heartbeat,
     /// The measurement is over, by the clock or because of a signal.
-    Stop { signal: Option<u8> },
+    Stop {
+        signal: Option<u8>,
+    },
     /// The sender's requests have all been answered, and it will make no more.
     Drained,
     /// With `aborted`, the sender's tasks are gone and there is no point in draining.
-    Result { summary: Box<Summary>, aborted: bool },
+    Result {
+        summary: Box<Summary>,
+        aborted: bool,
+    },
     #[serde(other)]
     Unknown,
 }

@@ -66,7 +66,9 @@ impl Addresses {
         for (index, address) in [from, to].into_iter().enumerate() {
             match address {
                 IpAddr::V4(v4) => addresses.v4[4 * index..][..4].copy_from_slice(&v4.octets()),
-                IpAddr::V6(v6) => addresses.v6.get_or_insert([0; 32])[16 * index..][..16].copy_from_slice(&v6.octets()),
+                IpAddr::V6(v6) => {
+                    addresses.v6.get_or_insert([0; 32])[16 * index..][..16].copy_from_slice(&v6.octets())
+                }
             }
         }
         addresses

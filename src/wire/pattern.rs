@@ -78,7 +78,8 @@ impl Pattern {
         let mut differences = [0; LANES];
         let (blocks, tail) = data.as_chunks::<{ LANES * WORD }>();
         for block in blocks {
-            for ((word, lane), difference) in block.as_chunks().0.iter().zip(&mut lanes).zip(&mut differences) {
+            for ((word, lane), difference) in block.as_chunks().0.iter().zip(&mut lanes).zip(&mut differences)
+            {
                 *difference |= u64::from_le_bytes(*word) ^ *lane;
                 *lane = lane.wrapping_add(self.stride());
             }

@@ -64,20 +64,21 @@ impl Batch {
         batch
     }
 
-    /// Replaces the contents with at most `most` entries. With `block`, sleeps until there is one.
+    /// Replaces the contents. With `block`, sleeps until there is an entry.
     #[inline]
-    pub(super) fn fill(&mut self, fd: RawFd, most: usize, block: bool) -> nix::Result<()> {
+    pub(super) fn fill(&mut self, fd: RawFd, block: bool) -> nix::Result<()> {
         self.clear();
         let flags = if block { libc::MSG_WAITFORONE } else { libc::MSG_DONTWAIT };
-        let count = most.min(self.headers.len()) as libc::c_uint;
-        // SAFETY: the first `count` headers point into vectors of `self`, with their true lengths.
-        let result = unsafe { os::recvmmsg(fd, self.headers.as_mut_ptr(), count, flags as _, std::ptr::null_mut()) };
+        let count = self.headers.len() as libc::c_uint;
+        // SAFETY: the headers point into vectors of `self`, with their true lengths.
+        let result =
+            unsafe { os::recvmmsg(fd, self.headers.as_mut_ptr(), count, flags as _, std::ptr::null_mut()) };
         self.filled = Errno::result(result)? as usize;
         Ok(())
     }
 
     #[inline]
-    pub fn clear(&mut self) {
+    fn clear(&mut self) {
         self.headers[..std::mem::take(&mut self.filled)].iter_mut().for_each(rearm);
     }
 

@@ -126,10 +126,16 @@ fn address<T>(pointer: *const T) -> u64 {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ancillary {
     Cookie(u64),
-    Status { token: u64, status: i32 },
+    Status {
+        token: u64,
+        status: i32,
+    },
     /// Ports that may have room again, as bits modulo 64.
     Uncongested(u64),
-    ZeroCopyDone { count: usize, tokens: [u32; 8] },
+    ZeroCopyDone {
+        count: usize,
+        tokens: [u32; 8],
+    },
 }
 
 /// Skips what it does not know, and stops at what is malformed.

@@ -52,7 +52,10 @@ impl Socket {
     /// After `bind`.
     pub fn carrier(&self) -> Result<Carrier> {
         let id = self.get_int(SOL_RDS, self.transport_option()?)?;
-        Ok([Carrier::Ib, Carrier::Tcp].into_iter().find(|carrier| *carrier as i32 == id).unwrap_or(Carrier::Loopback))
+        Ok([Carrier::Ib, Carrier::Tcp]
+            .into_iter()
+            .find(|carrier| *carrier as i32 == id)
+            .unwrap_or(Carrier::Loopback))
     }
 
     fn transport_option(&self) -> Result<i32> {
@@ -66,7 +69,8 @@ impl Socket {
     pub fn bind(&self, address: SocketAddr) -> Result<()> {
         let address = SockAddr::from(address);
         // SAFETY: the pointer and length describe `address`.
-        Errno::result(unsafe { os::bind(self.fd.as_raw_fd(), address.as_ptr().cast(), address.len()) }).map(drop)
+        Errno::result(unsafe { os::bind(self.fd.as_raw_fd(), address.as_ptr().cast(), address.len()) })
+            .map(drop)
     }
 
     /// Asks for send and receive buffers of `bytes`, and returns what can be used of each: half of
@@ -115,14 +119,19 @@ impl Socket {
 
     /// Without `invalidate` the key stays usable until the kernel next flushes its pool.
     pub fn free(&self, cookie: u64, invalidate: bool) -> Result<()> {
-        self.set(SOL_RDS, option::FREE_MR, &FreeMr { cookie, flags: if invalidate { flag::INVALIDATE } else { 0 } })
+        self.set(
+            SOL_RDS,
+            option::FREE_MR,
+            &FreeMr { cookie, flags: if invalidate { flag::INVALIDATE } else { 0 } },
+        )
     }
 
     /// The address goes at its exact length, from which mainline tells its family.
     pub fn cancel_sent_to(&self, peer: SocketAddr) -> Result<()> {
         let address = SockAddr::from(peer);
         // SAFETY: a `SockAddr` is initialised for its whole length.
-        let bytes = unsafe { std::slice::from_raw_parts(address.as_ptr().cast::<u8>(), address.len() as usize) };
+        let bytes =
+            unsafe { std::slice::from_raw_parts(address.as_ptr().cast::<u8>(), address.len() as usize) };
         self.set(SOL_RDS, option::CANCEL_SENT_TO, bytes)
     }
 
@@ -162,14 +171,16 @@ impl Socket {
         header.msg_controllen = control.len() as _;
         // SAFETY: the kernel only reads what `header` points to, which outlives the call. `Control`
         // answers for the addresses inside the control messages.
-        Errno::result(unsafe { os::sendmsg(self.fd.as_raw_fd(), &raw const header, libc::MSG_DONTWAIT | flags) }).map(drop)
+        Errno::result(unsafe {
+            os::sendmsg(self.fd.as_raw_fd(), &raw const header, libc::MSG_DONTWAIT | flags)
+        })
+        .map(drop)
     }
 
-    /// Takes at most `most` datagrams and notices. Finding none, or catching a signal, leaves the
-    /// batch empty.
+    /// Finding nothing, or catching a signal, leaves the batch empty.
     #[inline]
-    pub fn receive(&self, batch: &mut Batch, most: usize, block: bool) -> Result<()> {
-        match batch.fill(self.fd.as_raw_fd(), most, block) {
+    pub fn receive(&self, batch: &mut Batch, block: bool) -> Result<()> {
+        match batch.fill(self.fd.as_raw_fd(), block) {
             Err(Errno::EAGAIN | Errno::EINTR) => Ok(()),
             result => result,
         }
@@ -183,7 +194,10 @@ impl Socket {
         let bytes = value.as_bytes();
         // SAFETY: the pointer and length describe `bytes`. The one value that holds addresses is a
         // registration, for which `Control` answers.
-        Errno::result(unsafe { os::setsockopt(self.fd.as_raw_fd(), level, name, bytes.as_ptr().cast(), bytes.len() as _) }).map(drop)
+        Errno::result(unsafe {
+            os::setsockopt(self.fd.as_raw_fd(), level, name, bytes.as_ptr().cast(), bytes.len() as _)
+        })
+        .map(drop)
     }
 
     fn get_int(&self, level: i32, name: i32) -> Result<i32> {
@@ -196,7 +210,9 @@ impl Socket {
     pub(super) fn get(&self, level: i32, name: i32, buffer: &mut [u8]) -> (Result<usize>, usize) {
         let mut len = buffer.len() as libc::socklen_t;
         // SAFETY: the kernel writes at most `len` bytes to the buffer, and a length to `len`.
-        let result = unsafe { os::getsockopt(self.fd.as_raw_fd(), level, name, buffer.as_mut_ptr().cast(), &raw mut len) };
+        let result = unsafe {
+            os::getsockopt(self.fd.as_raw_fd(), level, name, buffer.as_mut_ptr().cast(), &raw mut len)
+        };
         (Errno::result(result).map(|value| value as usize), len as usize)
     }
 }
