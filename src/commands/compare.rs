@@ -1,0 +1,170 @@
+//! `rds-stress compare`: what changed between two result files, and whether it is more than noise.
+//!
+//! The table goes to stdout and every reason to doubt it to stderr, so a clean comparison leaves
+//! stderr empty.
+
+use std::path::PathBuf;
+
+use crate::failure::{Failure, Result, Status};
+use crate::results::ResultFile;
+use crate::results::comparison::{Comparison, Pair, Verdict};
+use crate::results::point::Point;
+use crate::text::{self, plural, printable};
+
+/// How many items of one kind are named before the rest are only counted.
+const MOST_NAMED: usize = 8;
+
+/// Compare two result files, point by point
+#[derive(clap::Args, Debug)]
+pub struct Args {
+    /// The baseline: JSON from --output or --json, or a saved table ('-' reads standard input)
+    #[arg(value_name = "A")]
+    pub baseline: PathBuf,
+
+    /// The results to judge against it
+    #[arg(value_name = "B")]
+    pub candidate: PathBuf,
+
+    /// Exit with status 4 if a rate or latency in B is more than PERCENT worse, unless repeats show
+    /// that to be noise, or if a run in B failed or did not finish
+    #[arg(long, value_name = "PERCENT", value_parser = parse_percent, allow_negative_numbers = true)]
+    pub fail_on_regression: Option<f64>,
+}
+
+fn parse_percent(text: &str) -> Result<f64, String> {
+    let percent = text.trim().trim_end_matches('%').parse().ok();
+    percent
+        .filter(|percent: &f64| percent.is_finite() && *percent >= 0.0)
+        .ok_or_else(|| "expected a percentage of 0 or more, such as 2 or 0.5".into())
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let files = [ResultFile::load(&args.baseline)?, ResultFile::load(&args.candidate)?];
+    let points = files.each_ref().map(ResultFile::points);
+    let comparison = Comparison::new(&points[0], &points[1]);
+
+    for ((file, points), unpaired) in files.iter().zip(&points).zip(&comparison.unpaired) {
+        warn(file.notes.clone());
+        warn(troubles(file, points));
+        if !unpaired.is_empty() {
+            let names =
+                unpaired.iter().map(|point| format!("{} {}", point.test(), point.name()).trim().into());
+            warn(vec![format!("only in {}: {}", file.name, abridged(names.collect()).join("; "))]);
+        }
+    }
+    warn(comparison.doubts());
+
+    let compared = comparison.pairs.iter().any(|pair| !pair.changes().is_empty());
+    if compared {
+        print(&files, &comparison);
+    }
+    if let Some(limit) = args.fail_on_regression {
+        gate(&files[1], &comparison, limit)?;
+    }
+    if compared {
+        return Ok(());
+    }
+    let cause = if comparison.pairs.is_empty() && points.iter().all(|side| !side.is_empty()) {
+        "have no point in common: run the same test and sweep for both"
+    } else {
+        "have no point with a sound run in both: repeat the runs that failed"
+    };
+    Err(Failure::new(format!("nothing to compare: {} and {} {cause}", files[0].name, files[1].name)))
+}
+
+/// Every run that did not pass, and whether its figures are used.
+fn troubles(file: &ResultFile, points: &[Point]) -> Vec<String> {
+    let counted: Vec<_> =
+        points.iter().flat_map(Point::counted).filter(|run| run.trouble().is_some()).collect();
+    let described = file.runs.iter().filter_map(|run| {
+        let trouble = run.trouble()?;
+        let used = counted.iter().any(|other| std::ptr::eq(*other, run));
+        let fate = if used { "using what it measured" } else { "left out" };
+        Some(format!("{}:{}: {trouble} ({fate})", file.name, run.line))
+    });
+    described.collect()
+}
+
+fn abridged(mut items: Vec<String>) -> Vec<String> {
+    if items.len() > MOST_NAMED + 1 {
+        let more = items.drain(MOST_NAMED..).count();
+        items.push(format!("and {more} more"));
+    }
+    items
+}
+
+fn warn(warnings: Vec<String>) {
+    for warning in abridged(warnings) {
+        text::warn(format_args!("rds-stress: warning: {}", printable(&warning)));
+    }
+}
+
+fn print(files: &[ResultFile; 2], comparison: &Comparison) {
+    for (letter, file) in ["A", "B"].iter().zip(files) {
+        let kernel = file.runs.iter().find_map(|run| run.start.local.kernel.as_deref());
+        let about = [Some(file.name.as_str()), file.label(), kernel].into_iter().flatten();
+        text::say(format_args!("{letter}: {}", printable(&about.collect::<Vec<_>>().join(", "))));
+    }
+    let mut rows = vec![["point", "runs", "", "A", "B", "change", ""].map(String::from)];
+    rows.extend(comparison.pairs.iter().flat_map(rows_of));
+    let [w0, w1, w2, w3, w4, w5] = std::array::from_fn(|column| {
+        rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(200)
+    });
+    text::say("");
+    for [point, runs, metric, before, after, change, verdict] in &rows {
+        let line = format!(
+            "{point:w0$}  {runs:>w1$}  {metric:w2$}  {before:>w3$}  {after:>w4$}  {change:>w5$}  {verdict}"
+        );
+        text::say(line.trim_end());
+    }
+    if comparison.pairs.iter().flat_map(Pair::changes).any(|change| change.verdict() == Verdict::TooFewRuns) {
+        text::say("\nTelling a change from noise takes two runs or more on each side: try --repeat 5.");
+    }
+}
+
+fn rows_of(pair: &Pair) -> Vec<[String; 7]> {
+    let mut rows: Vec<[String; 7]> = Vec::new();
+    for change in pair.changes() {
+        let [before, after, percent] = change.figures();
+        let (metric, verdict) = (change.metric.full_name(), change.verdict().words().into());
+        rows.push([String::new(), String::new(), metric, before, after, percent, verdict]);
+    }
+    if rows.is_empty() {
+        rows.push(["", "", "", "-", "-", "-", "no sound run to compare"].map(String::from));
+    }
+    rows[0][0] = printable(&pair.name());
+    rows[0][1] = format!("{}:{}", pair.before.counted().len(), pair.after.counted().len());
+    rows
+}
+
+fn gate(candidate: &ResultFile, comparison: &Comparison, limit: f64) -> Result<()> {
+    let mut regressions = Vec::new();
+    for pair in &comparison.pairs {
+        for change in pair.changes().iter().filter(|change| change.is_regression(limit)) {
+            regressions.push(format!(
+                "{} {} {}",
+                pair.name(),
+                change.metric.full_name(),
+                change.show_percent()
+            ));
+        }
+    }
+    let mut reasons = Vec::new();
+    if !regressions.is_empty() {
+        reasons.push(format!("regression of more than {limit}%: {}", abridged(regressions).join(", ")));
+    }
+    // A kernel that crashes halfway through a sweep must not pass on the half that ran.
+    let broken = candidate.runs.iter().filter(|run| !run.outcome.is_complete()).count();
+    if broken > 0 {
+        reasons.push(format!(
+            "{} in {} failed or did not finish",
+            plural(broken as u64, "run"),
+            candidate.name
+        ));
+    }
+    if reasons.is_empty() {
+        Ok(())
+    } else {
+        Err(Failure::with_status(Status::MISSED, printable(&reasons.join("; "))))
+    }
+}

@@ -1,0 +1,105 @@
+//! The links of a mesh result as a matrix of hosts, with the rails of each link totalled.
+
+use std::collections::{BTreeMap, HashMap};
+
+use serde_json::Value;
+
+use super::fields;
+use super::metric::Metric;
+use super::point::Point;
+use super::run::{Outcome, Run};
+use crate::report::record::Start;
+
+pub fn is_link(start: &Start) -> bool {
+    start.point.contains_key("from") && start.point.contains_key("to")
+}
+
+/// Whether this is the run that closes a mesh and judges it as a whole.
+pub fn is_verdict(run: &Run) -> bool {
+    run.start.test == "mesh" && !is_link(&run.start)
+}
+
+#[derive(Debug, Default)]
+pub struct Link {
+    /// The sum over the rails that gave figures.
+    pub rate: Option<f64>,
+    /// That of the slowest rail.
+    pub p99: Option<f64>,
+    /// Whether a run on any rail failed, or missed a gate.
+    pub failed: bool,
+    pub outlying: bool,
+    /// The causes of either.
+    pub remarks: Vec<String>,
+}
+
+#[derive(Debug, Default)]
+pub struct Mesh {
+    /// In the order of their names, with numbers by value.
+    pub hosts: Vec<String>,
+    /// By the indices of the hosts, from and to.
+    pub links: BTreeMap<(usize, usize), Link>,
+    pub bad_hosts: Vec<String>,
+    /// Whether the closing run is there.
+    pub finished: bool,
+}
+
+impl Mesh {
+    /// `None` if no point is a link.
+    pub fn new(runs: &[Run], points: &[Point]) -> Option<Self> {
+        let rails: Vec<([String; 2], &Point)> = points
+            .iter()
+            .filter(|point| is_link(point.start()))
+            .map(|point| (["from", "to"].map(|key| fields::show(&point.start().point[key])), point))
+            .collect();
+        let mut hosts: Vec<String> = rails.iter().flat_map(|(ends, _)| ends.clone()).collect();
+        hosts.sort_by_cached_key(|name| (natural_order(name), name.clone()));
+        hosts.dedup();
+        let index: HashMap<&String, usize> = hosts.iter().zip(0..).collect();
+
+        let mut mesh = Self::default();
+        for ([from, to], rail) in &rails {
+            mesh.links.entry((index[from], index[to])).or_default().add_rail(rail);
+        }
+        for verdict in runs.iter().filter(|run| is_verdict(run)) {
+            let list = |key| verdict.summary.details.get(key).and_then(Value::as_array).into_iter().flatten();
+            mesh.finished = verdict.outcome != Outcome::CutOff;
+            mesh.bad_hosts.extend(list("bad_hosts").map(fields::show));
+            for outlier in list("outliers") {
+                let [from, to] = ["from", "to"].map(|key| index.get(&fields::show(&outlier[key])).copied());
+                let ends = from
+                    .zip(to)
+                    .map(|ends| if mesh.links.contains_key(&ends) { ends } else { (ends.1, ends.0) });
+                if let Some(link) = ends.and_then(|ends| mesh.links.get_mut(&ends)) {
+                    link.outlying = true;
+                    link.remarks.push(fields::show(&outlier["reason"]));
+                }
+            }
+        }
+        (!hosts.is_empty()).then_some(Self { hosts, ..mesh })
+    }
+
+    /// A pair that was tested from one end only fills both of its cells.
+    pub fn between(&self, from: usize, to: usize) -> Option<&Link> {
+        self.links.get(&(from, to)).or_else(|| self.links.get(&(to, from)))
+    }
+}
+
+impl Link {
+    fn add_rail(&mut self, rail: &Point) {
+        let mean = |metric| rail.sample(metric).map(|sample| sample.mean);
+        self.rate = self.rate.into_iter().chain(mean(Metric::Rate)).reduce(|sum, rate| sum + rate);
+        self.p99 = self.p99.into_iter().chain(mean(Metric::P99)).reduce(f64::max);
+        for run in rail.runs.iter().filter(|run| run.outcome != Outcome::Passed) {
+            self.failed |= matches!(run.outcome, Outcome::Failed | Outcome::Missed);
+            let rail = run.start.point.get("rail").map(|rail| format!("rail {}: ", fields::show(rail)));
+            let cause = run.summary.error.as_deref().unwrap_or(run.outcome.words());
+            self.remarks.push(format!("{}{cause}", rail.unwrap_or_default()));
+        }
+    }
+}
+
+/// Puts node2 before node10: runs of digits compare by length first.
+fn natural_order(name: &str) -> Vec<(usize, Vec<u8>)> {
+    let pieces = name.as_bytes().chunk_by(|one, next| one.is_ascii_digit() == next.is_ascii_digit());
+    pieces.map(|piece| (if piece[0].is_ascii_digit() { piece.len() } else { 0 }, piece.into())).collect()
+}

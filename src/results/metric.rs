@@ -1,0 +1,93 @@
+//! The figures that results are compared by, and how each is written.
+
+use std::time::Duration;
+
+use crate::report::record::Traffic;
+use crate::units;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unit {
+    PerSecond,
+    BytesPerSecond,
+    Microseconds,
+}
+
+impl Unit {
+    pub fn show(self, value: f64) -> String {
+        match self {
+            Self::PerSecond if value < 100.0 => format!("{value:.2}/s"),
+            Self::PerSecond => format!("{}/s", grouped(value.round() as u64)),
+            Self::BytesPerSecond => format!("{}/s", units::show_bytes(value as u64)),
+            Self::Microseconds => {
+                Duration::try_from_secs_f64(value / 1e6).map_or_else(|_| "-".into(), units::show_duration)
+            }
+        }
+    }
+}
+
+/// "1,234,567".
+pub fn grouped(count: u64) -> String {
+    if count < 1000 { count.to_string() } else { format!("{},{:03}", grouped(count / 1000), count % 1000) }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Metric {
+    Rate,
+    Throughput,
+    Min,
+    Mean,
+    P50,
+    P99,
+    P999,
+    Max,
+    /// Counted from when the request was due; only paced runs have it.
+    CorrectedP99,
+}
+
+impl Metric {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Rate => "rate",
+            Self::Throughput => "throughput",
+            Self::Min => "min",
+            Self::Mean => "mean",
+            Self::P50 => "p50",
+            Self::P99 => "p99",
+            Self::P999 => "p99.9",
+            Self::Max => "max",
+            Self::CorrectedP99 => "corrected p99",
+        }
+    }
+
+    /// The name, where nothing else says that it is a round trip.
+    pub fn full_name(self) -> String {
+        if self.unit() == Unit::Microseconds { format!("{} rtt", self.name()) } else { self.name().into() }
+    }
+
+    pub fn unit(self) -> Unit {
+        match self {
+            Self::Rate => Unit::PerSecond,
+            Self::Throughput => Unit::BytesPerSecond,
+            _ => Unit::Microseconds,
+        }
+    }
+
+    pub fn more_is_better(self) -> bool {
+        self.unit() != Unit::Microseconds
+    }
+
+    pub fn of(self, traffic: &Traffic) -> Option<f64> {
+        let value = match self {
+            Self::Rate => Some(traffic.rate),
+            Self::Throughput => Some(traffic.throughput()),
+            Self::Min => traffic.rtt_us.min,
+            Self::Mean => traffic.rtt_us.mean,
+            Self::P50 => traffic.rtt_us.p50,
+            Self::P99 => traffic.rtt_us.p99,
+            Self::P999 => traffic.rtt_us.p99_9,
+            Self::Max => traffic.rtt_us.max,
+            Self::CorrectedP99 => traffic.corrected_rtt_us.as_ref()?.p99,
+        };
+        value.filter(|value| value.is_finite() && *value >= 0.0)
+    }
+}

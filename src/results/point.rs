@@ -1,0 +1,133 @@
+//! Groups runs into points: the repeats of one measurement.
+//!
+//! A failed run never counts toward a point's figures, and one that ended early counts only where
+//! no complete run exists.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+
+use super::fields;
+use super::metric::Metric;
+use super::run::{Outcome, Run};
+use crate::report::record::{Fields, Role, Start};
+use crate::stats::sample::Sample;
+
+#[derive(Debug)]
+pub struct Point<'a> {
+    /// What sets it apart from the file's other points of the same test.
+    pub coordinates: Fields,
+    /// At least one.
+    pub runs: Vec<&'a Run>,
+}
+
+impl<'a> Point<'a> {
+    pub fn start(&self) -> &'a Start {
+        &self.runs[0].start
+    }
+
+    pub fn test(&self) -> &'a str {
+        &self.start().test
+    }
+
+    pub fn transport(&self) -> Option<&'a str> {
+        self.runs.iter().find_map(|run| run.start.transport.as_deref())
+    }
+
+    /// Empty for a file's only point.
+    pub fn name(&self) -> String {
+        fields::describe(&self.coordinates)
+    }
+
+    /// The value of a coordinate or an option, if it was recorded.
+    pub fn setting(&self, key: &str) -> Option<&Value> {
+        self.coordinates.get(key).or_else(|| self.start().options.get(key))
+    }
+
+    /// The runs that the figures come from.
+    pub fn counted(&self) -> Vec<&'a Run> {
+        let any_complete = self.runs.iter().any(|run| run.outcome.is_complete());
+        let counts = |run: &&Run| match run.outcome {
+            Outcome::Passed | Outcome::Missed => true,
+            Outcome::Interrupted | Outcome::CutOff => !any_complete && run.summary.traffic.seconds > 0.0,
+            Outcome::Failed => false,
+        };
+        self.runs.iter().copied().filter(counts).collect()
+    }
+
+    /// `None` unless every counted run has the metric.
+    pub fn sample(&self, metric: Metric) -> Option<Sample> {
+        let values: Option<Vec<f64>> =
+            self.counted().iter().map(|run| metric.of(&run.summary.traffic)).collect();
+        Sample::of(&values?)
+    }
+
+    /// Everything that repeats have in common, but for the transport.
+    pub fn identity(&self) -> String {
+        identity(self.start())
+    }
+
+    fn conditions(&self) -> Fields {
+        let mut conditions = self.start().options.clone();
+        conditions.insert("transport".into(), self.transport().into());
+        conditions.insert("end".into(), end(self.start()).into());
+        conditions
+    }
+}
+
+pub fn end(start: &Start) -> &'static str {
+    match start.role {
+        Role::Active => "active",
+        Role::Passive => "passive",
+    }
+}
+
+fn identity(start: &Start) -> String {
+    let (point, options) = (fields::identity(&start.point), fields::identity(&start.options));
+    format!("{}\n{}\n{point}\n{options}", start.test, end(start))
+}
+
+/// In the order of their first runs. Refused runs and the verdict of a mesh measure nothing.
+pub fn group(runs: &[Run]) -> Vec<Point<'_>> {
+    let mut points: Vec<Point> = Vec::new();
+    let mut by_identity: HashMap<String, Vec<usize>> = HashMap::new();
+    for run in runs.iter().filter(|run| !run.was_refused() && !super::mesh::is_verdict(run)) {
+        let alike = by_identity.entry(identity(&run.start)).or_default();
+        // A run that failed early may not have learnt its transport.
+        let same_transport = |&&index: &&usize| {
+            points[index]
+                .transport()
+                .zip(run.start.transport.as_deref())
+                .is_none_or(|(one, other)| one == other)
+        };
+        match alike.iter().find(same_transport) {
+            Some(&index) => points[index].runs.push(run),
+            None => {
+                alike.push(points.len());
+                points.push(Point { coordinates: run.start.point.clone(), runs: vec![run] });
+            }
+        }
+    }
+    tell_apart(&mut points);
+    points
+}
+
+/// Where points would share a name, adds the conditions in which they differ to their coordinates.
+fn tell_apart(points: &mut [Point]) {
+    let mut namesakes: HashMap<(&str, String), Vec<&mut Point>> = HashMap::new();
+    for point in points {
+        namesakes.entry((point.test(), fields::identity(&point.coordinates))).or_default().push(point);
+    }
+    for group in namesakes.into_values().filter(|group| group.len() > 1) {
+        let all: Vec<Fields> = group.iter().map(|point| point.conditions()).collect();
+        let shown =
+            |conditions: &Fields, key: &str| fields::show(conditions.get(key).unwrap_or(&Value::Null));
+        for (point, own) in group.into_iter().zip(&all) {
+            for (key, value) in fields::significant(own) {
+                if all.iter().any(|other| shown(other, key) != fields::show(value)) {
+                    point.coordinates.insert(key.clone(), value.clone());
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! One run as it was read back, and how far its figures can be trusted.
+
+use super::fields;
+use crate::failure::Status;
+use crate::report::record::{Event, Interval, Start, Summary, Traffic};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    Json,
+    /// A saved table: a mean round trip, and few options or none.
+    Classic,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Passed,
+    /// Sound, but it missed a gate.
+    Missed,
+    /// Sound until a signal ended it.
+    Interrupted,
+    /// It has no summary; the figures are those of its whole intervals.
+    CutOff,
+    Failed,
+}
+
+impl Outcome {
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::Passed => "passed",
+            Self::Missed => "missed a gate",
+            Self::Interrupted => "interrupted",
+            Self::CutOff => "cut off",
+            Self::Failed => "failed",
+        }
+    }
+
+    /// Whether the run measured all that it set out to.
+    pub fn is_complete(self) -> bool {
+        matches!(self, Self::Passed | Self::Missed)
+    }
+}
+
+#[derive(Debug)]
+pub struct Run {
+    pub source: Source,
+    /// Where it begins in its file.
+    pub line: usize,
+    /// Defaults, if the file has none for this run.
+    pub start: Start,
+    pub intervals: Vec<Interval>,
+    pub events: Vec<Event>,
+    pub summary: Summary,
+    pub outcome: Outcome,
+}
+
+impl Run {
+    pub fn new(
+        source: Source,
+        line: usize,
+        mut start: Start,
+        intervals: Vec<Interval>,
+        events: Vec<Event>,
+        summary: Option<Summary>,
+    ) -> Self {
+        let outcome = match &summary {
+            None => Outcome::CutOff,
+            Some(summary) if summary.ok => Outcome::Passed,
+            Some(summary) if summary.faults.any() => Outcome::Failed,
+            Some(summary) if summary.status == Status::MISSED => Outcome::Missed,
+            Some(summary) if summary.status.is_signal() => Outcome::Interrupted,
+            Some(_) => Outcome::Failed,
+        };
+        let summary = summary.unwrap_or_else(|| Summary { traffic: total(&intervals), ..Summary::default() });
+        if start.test.is_empty() {
+            start.test = "stress".into();
+        }
+        start.transport = summary.transport.clone().or(start.transport);
+        Self { source, line, start, intervals, events, summary, outcome }
+    }
+
+    /// Whether it ended before its options were recorded.
+    pub fn was_refused(&self) -> bool {
+        !self.outcome.is_complete()
+            && self.start.options.is_empty()
+            && self.start.point.is_empty()
+            && self.summary.traffic.seconds == 0.0
+    }
+
+    /// What sets it apart in a sweep or a mesh; empty for a plain run.
+    pub fn name(&self) -> String {
+        let repeat = self.start.repeat.map(|repeat| format!(" #{repeat}")).unwrap_or_default();
+        format!("{}{repeat}", fields::describe(&self.start.point)).trim().into()
+    }
+
+    /// What went wrong, for any run that did not pass: "depth=16 failed: the peer is gone".
+    pub fn trouble(&self) -> Option<String> {
+        let seconds = self.summary.traffic.seconds;
+        let cause = match self.outcome {
+            Outcome::Passed => return None,
+            Outcome::CutOff if self.source == Source::Classic => format!("no average after {seconds:.1} s"),
+            Outcome::CutOff => format!("no summary after {seconds:.1} s"),
+            _ => self.summary.error.clone().unwrap_or_else(|| "no cause was recorded".into()),
+        };
+        let name = Some(self.name()).filter(|name| !name.is_empty()).unwrap_or_else(|| "run".into());
+        Some(format!("{name} {}: {cause}", self.outcome.words()))
+    }
+}
+
+/// Percentiles stay unknown: those of intervals do not add up.
+fn total(intervals: &[Interval]) -> Traffic {
+    let parts = || intervals.iter().map(|interval| &interval.traffic);
+    let count = |field: fn(&Traffic) -> u64| parts().map(field).fold(0, u64::saturating_add);
+    let mut sum = Traffic {
+        seconds: parts().fold(0.0, |seconds, part| seconds + part.seconds),
+        requests_sent: count(|part| part.requests_sent),
+        requests_received: count(|part| part.requests_received),
+        acks_sent: count(|part| part.acks_sent),
+        acks_received: count(|part| part.acks_received),
+        message_bytes: count(|part| part.message_bytes),
+        rdma_bytes_in: count(|part| part.rdma_bytes_in),
+        rdma_bytes_out: count(|part| part.rdma_bytes_out),
+        ..Traffic::default()
+    };
+    sum.rate = weighted_mean(parts().map(|part| (part.rate, part.seconds))).unwrap_or(0.0);
+    sum.rtt_us.samples = count(|part| part.rtt_us.samples);
+    sum.rtt_us.min = parts().filter_map(|part| part.rtt_us.min).reduce(f64::min);
+    sum.rtt_us.max = parts().filter_map(|part| part.rtt_us.max).reduce(f64::max);
+    sum.rtt_us.mean = weighted_mean(parts().filter_map(|part| {
+        // A table does not count round trips, but there is one for each request.
+        let samples = if part.rtt_us.samples > 0 { part.rtt_us.samples } else { part.requests_sent };
+        Some((part.rtt_us.mean?, samples as f64))
+    }));
+    sum
+}
+
+fn weighted_mean(values: impl Iterator<Item = (f64, f64)>) -> Option<f64> {
+    let (sum, weights) =
+        values.fold((0.0, 0.0), |(sum, all), (value, weight)| (sum + value * weight, all + weight));
+    (weights > 0.0).then(|| sum / weights)
+}
