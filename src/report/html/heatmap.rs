@@ -13,7 +13,11 @@ pub fn draw(mesh: &Mesh) -> String {
     let mut html = element(
         "p",
         "aside",
-        &format!("{} hosts, {} links; rows send to columns.", mesh.hosts.len(), mesh.links.len()),
+        &format!(
+            "{} hosts, {} links. A pair tested from one end fills both of its cells.",
+            mesh.hosts.len(),
+            mesh.links.len()
+        ),
     );
     let mut hosts: Vec<usize> = (0..mesh.hosts.len()).collect();
     if hosts.len() > MOST_HOSTS {

@@ -23,11 +23,9 @@ pub fn card(subject: &Subject) -> String {
         Some(outcome) => {
             let class =
                 if matches!(outcome, Outcome::Failed | Outcome::Missed) { "failed" } else { "partial" };
-            let share = if runs.len() > 1 {
-                format!("{} of {} runs ", count(outcome), runs.len())
-            } else {
-                String::new()
-            };
+            let measuring = || runs.iter().filter(|run| !mesh::is_verdict(run));
+            let (some, all) = (measuring().filter(|run| run.outcome == outcome).count(), measuring().count());
+            let share = if some > 0 && all > 1 { format!("{some} of {all} runs ") } else { String::new() };
             (class, share + outcome.words())
         }
     };
@@ -48,7 +46,7 @@ pub fn card(subject: &Subject) -> String {
         ("file", subject.file.name.clone()),
         ("test", all(|run| Some(&run.start.test))),
         ("transport", all(|run| run.start.transport.as_deref())),
-        ("runs", runs.len().to_string()),
+        ("runs", runs.iter().filter(|run| !mesh::is_verdict(run)).count().to_string()),
         ("started", start.time.0.clone()),
         ("local", host(&start.local)),
         ("peer", host(&start.peer)),
@@ -82,7 +80,11 @@ pub fn figures(subjects: &[Subject], test: &str) -> String {
     for subject in subjects {
         for point in subject.measured().filter(|point| point.test() == test) {
             let (counted, all) = (point.counted().len(), point.runs.len());
-            let runs = if counted == all { all.to_string() } else { format!("{counted} of {all}") };
+            let runs = match counted {
+                0 => point.runs[0].outcome.words().into(),
+                _ if counted == all => all.to_string(),
+                _ => format!("{counted} of {all}"),
+            };
             let figures = metrics.map(|metric| match point.sample(metric) {
                 Some(sample) if matches!(metric, Rate | P50 | P99) => show_sample(metric, &sample),
                 Some(sample) => metric.unit().show(sample.mean),
