@@ -1,0 +1,321 @@
+//! The connection manager: finds a path to a peer and connects to it.
+//!
+//! Resolving, connecting, accepting and disconnecting only begin here; each ends with an
+//! [`Event`](super::Event) on the id's channel.
+
+use std::cell::RefCell;
+use std::ffi::c_int;
+use std::net::SocketAddr;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::ptr;
+use std::rc::Rc;
+use std::time::Duration;
+
+use nix::sys::socket::{SockaddrLike, SockaddrStorage};
+
+use super::abi;
+use super::device::{Device, DeviceList};
+use super::library::{Api, api, check, created, set_nonblocking};
+use crate::failure::{Context, Failure, Result};
+
+/// Carries the events of its ids. Its descriptor is readable while one is waiting.
+#[derive(Clone)]
+pub struct EventChannel(Rc<ChannelInner>);
+
+struct ChannelInner {
+    raw: *mut abi::CmChannel,
+    list: Rc<DeviceList>,
+    /// Those queried so far, since hundreds of ids share a few devices.
+    devices: RefCell<Vec<Device>>,
+}
+
+impl EventChannel {
+    /// Loads the libraries if need be. The failure names the package or device that is missing.
+    pub fn open() -> Result<Self> {
+        let list = Rc::new(DeviceList::open(api()?)?);
+        // SAFETY: the function has no preconditions.
+        let raw = created(unsafe { (list.api.rdma_create_event_channel)() })
+            .cannot("open /dev/infiniband/rdma_cm, which `modprobe rdma_ucm` provides")?;
+        let channel = Self(Rc::new(ChannelInner { raw, list, devices: RefCell::default() }));
+        set_nonblocking(&channel)?;
+        Ok(channel)
+    }
+
+    /// The id's events will carry `token`.
+    pub fn create_id(&self, service: Service, token: usize) -> Result<Id> {
+        let space = match service {
+            Service::Reliable => abi::RDMA_PS_TCP,
+            Service::Datagram => abi::RDMA_PS_UDP,
+        };
+        let (mut raw, token) = (ptr::null_mut(), ptr::without_provenance_mut(token));
+        // SAFETY: the channel is open, and the library only stores the token.
+        check(unsafe { (self.api().rdma_create_id)(self.raw(), &mut raw, token, space) })
+            .cannot("create a connection id")?;
+        // SAFETY: the id is new, and on this channel.
+        Ok(unsafe { self.adopt(raw) })
+    }
+
+    /// # Safety
+    /// `raw` must be a live id on this channel that nothing else owns.
+    pub(super) unsafe fn adopt(&self, raw: *mut abi::CmId) -> Id {
+        Id(Rc::new(IdInner { raw, channel: self.clone() }))
+    }
+
+    pub(super) fn api(&self) -> &'static Api {
+        self.0.list.api
+    }
+
+    pub(super) fn raw(&self) -> *mut abi::CmChannel {
+        self.0.raw
+    }
+
+    fn device(&self, context: *mut abi::Context, port: u8) -> Result<Device> {
+        let mut devices = self.0.devices.borrow_mut();
+        if let Some(known) = devices.iter().find(|known| (known.context(), known.port()) == (context, port)) {
+            return Ok(known.clone());
+        }
+        let device = Device::query(&self.0.list, context, port)?;
+        devices.push(device.clone());
+        Ok(device)
+    }
+}
+
+impl AsFd for EventChannel {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        // SAFETY: the descriptor is open for as long as the channel is.
+        unsafe { BorrowedFd::borrow_raw((*self.raw()).fd) }
+    }
+}
+
+impl Drop for ChannelInner {
+    fn drop(&mut self) {
+        // SAFETY: its ids held references to it, and are gone.
+        unsafe { (self.list.api.rdma_destroy_event_channel)(self.raw) }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Service {
+    /// Reliable connections (RC).
+    Reliable,
+    /// Unreliable datagrams (UD). Connecting only looks the peer up, and there is no disconnecting.
+    Datagram,
+}
+
+/// What one end asks of a connection. Datagram services use only the private data.
+#[derive(Clone, Copy, Debug)]
+pub struct ConnectOptions<'a> {
+    /// Every fabric carries 56 bytes with a request and 136 with an answer.
+    pub private_data: &'a [u8],
+    /// Reads that this end may have outstanding.
+    pub initiator_depth: u8,
+    /// Reads that this end will serve at once.
+    pub responder_resources: u8,
+    /// Resends after a time-out, up to 7. The connecting end decides for both.
+    pub retry_count: u8,
+    /// Resends by the peer when this end has no receive posted; 7 is without end.
+    pub rnr_retry_count: u8,
+}
+
+impl Default for ConnectOptions<'_> {
+    fn default() -> Self {
+        Self {
+            private_data: &[],
+            initiator_depth: 1,
+            responder_resources: 1,
+            retry_count: 7,
+            rnr_retry_count: 7,
+        }
+    }
+}
+
+/// The counterpart of a socket. It is destroyed when it and its queue pair have both been dropped.
+pub struct Id(Rc<IdInner>);
+
+struct IdInner {
+    raw: *mut abi::CmId,
+    channel: EventChannel,
+}
+
+impl Id {
+    /// An id that came with a request has its listener's token until it is given its own.
+    pub fn set_token(&self, token: usize) {
+        // SAFETY: the id is alive, the field is the caller's to use, and no other thread has it.
+        unsafe { (*self.raw()).context = token }
+    }
+
+    /// Port 0 takes a free one, which [`Self::local_address`] then tells.
+    pub fn bind(&self, address: SocketAddr) -> Result<()> {
+        let local = SockaddrStorage::from(address);
+        // SAFETY: the id is alive and the address outlives the call.
+        check(unsafe { (self.api().rdma_bind_addr)(self.raw(), local.as_ptr()) }).map_err(|error| {
+            let cure = match error.raw_os_error() {
+                Some(libc::ENODEV | libc::EADDRNOTAVAIL) => "; use an address of an interface in `rdma link`",
+                _ => "",
+            };
+            Failure::new(format!("cannot bind {address} for RDMA: {error}{cure}"))
+        })
+    }
+
+    pub fn listen(&self, backlog: u16) -> Result<()> {
+        // SAFETY: the id is alive.
+        check(unsafe { (self.api().rdma_listen)(self.raw(), backlog.into()) })
+            .cannot("listen for RDMA connections")
+    }
+
+    /// Bind first to choose the local address; otherwise the routing table does.
+    pub fn resolve_address(&self, peer: SocketAddr, timeout: Duration) -> Result<()> {
+        let (to, timeout) = (SockaddrStorage::from(peer), milliseconds(timeout));
+        // A retry must name the source again, or the library forgets it.
+        let from = self.local_address().map(SockaddrStorage::from);
+        let from = from.as_ref().map_or(ptr::null(), SockaddrLike::as_ptr);
+        // SAFETY: the id is alive and both addresses outlive the call.
+        check(unsafe { (self.api().rdma_resolve_addr)(self.raw(), from, to.as_ptr(), timeout) })
+            .cannot(format_args!("resolve {} for RDMA", peer.ip()))
+    }
+
+    pub fn resolve_route(&self, timeout: Duration) -> Result<()> {
+        self.device()?; // The library follows the id's device pointer unchecked.
+        // SAFETY: the id is alive and has a device.
+        check(unsafe { (self.api().rdma_resolve_route)(self.raw(), milliseconds(timeout)) })
+            .cannot("resolve an RDMA route")
+    }
+
+    /// Waits 4.096 us * 2^`exponent` for an ack before resending. Call before connecting or accepting.
+    /// A datagram service refuses it.
+    pub fn set_ack_timeout(&self, exponent: u8) -> Result<()> {
+        if exponent > 31 {
+            return Err(Failure::new(format!("the ack time-out is an exponent up to 31, not {exponent}")));
+        }
+        let (level, option) = (abi::RDMA_OPTION_ID, abi::RDMA_OPTION_ID_ACK_TIMEOUT);
+        let value = ptr::from_ref(&exponent).cast();
+        // SAFETY: the id is alive and the value is the one byte that it is said to be.
+        check(unsafe { (self.api().rdma_set_option)(self.raw(), level, option, value, 1) })
+            .cannot("set the ack time-out")
+    }
+
+    /// The route must be resolved, and the queue pair made.
+    pub fn connect(&self, options: &ConnectOptions) -> Result<()> {
+        let mut parameters = self.parameters(options)?;
+        // SAFETY: the id is alive and has a device; the private data outlives the call.
+        check(unsafe { (self.api().rdma_connect)(self.raw(), &mut parameters) }).cannot("connect over RDMA")
+    }
+
+    /// Answers the request that this id came with. The queue pair must be made.
+    pub fn accept(&self, options: &ConnectOptions) -> Result<()> {
+        let mut parameters = self.parameters(options)?;
+        // SAFETY: as for `connect`.
+        check(unsafe { (self.api().rdma_accept)(self.raw(), &mut parameters) })
+            .cannot("accept an RDMA connection")
+    }
+
+    pub fn reject(&self, private_data: &[u8]) -> Result<()> {
+        let length = private_length(private_data)?;
+        // SAFETY: the id is alive and the data has that length.
+        check(unsafe { (self.api().rdma_reject)(self.raw(), private_data.as_ptr(), length) })
+            .cannot("reject an RDMA connection")
+    }
+
+    /// Flushes all posted work. An end that hears of a disconnection should answer with this too.
+    pub fn disconnect(&self) -> Result<()> {
+        self.device()?; // As for `resolve_route`.
+        // SAFETY: the id is alive and has a device.
+        check(unsafe { (self.api().rdma_disconnect)(self.raw()) }).cannot("disconnect over RDMA")
+    }
+
+    /// Known once the id is bound to a device's address, is resolved, or came with a request.
+    pub fn device(&self) -> Result<Device> {
+        // SAFETY: the id is alive.
+        let (context, port) = unsafe { ((*self.raw()).verbs, (*self.raw()).port_num) };
+        self.0.channel.device(context, port)
+    }
+
+    pub fn local_address(&self) -> Option<SocketAddr> {
+        // SAFETY: the id is alive.
+        socket_address(unsafe { &(*self.raw()).route.addr.src_storage })
+    }
+
+    pub fn peer_address(&self) -> Option<SocketAddr> {
+        // SAFETY: the id is alive.
+        socket_address(unsafe { &(*self.raw()).route.addr.dst_storage })
+    }
+
+    pub fn service(&self) -> Service {
+        // SAFETY: the id is alive.
+        if unsafe { (*self.raw()).ps } == abi::RDMA_PS_UDP { Service::Datagram } else { Service::Reliable }
+    }
+
+    pub(super) fn share(&self) -> Self {
+        Self(self.0.clone())
+    }
+
+    pub(super) fn api(&self) -> &'static Api {
+        self.0.channel.api()
+    }
+
+    pub(super) fn raw(&self) -> *mut abi::CmId {
+        self.0.raw
+    }
+
+    /// Null when the id has none.
+    pub(super) fn raw_queue_pair(&self) -> *mut abi::Qp {
+        // SAFETY: the id is alive.
+        unsafe { (*self.raw()).qp }
+    }
+
+    fn parameters(&self, options: &ConnectOptions) -> Result<abi::ConnParam> {
+        let &ConnectOptions {
+            private_data,
+            initiator_depth,
+            responder_resources,
+            retry_count,
+            rnr_retry_count,
+        } = options;
+        let device = self.device()?;
+        let &super::Limits { max_qp_init_rd_atom: issued, max_qp_rd_atom: served, .. } = device.limits();
+        device.require("outstanding reads", initiator_depth.into(), "max_qp_init_rd_atom", issued)?;
+        device.require("incoming reads", responder_resources.into(), "max_qp_rd_atom", served)?;
+        if retry_count.max(rnr_retry_count) > 7 {
+            return Err(Failure::new("a retry count is at most 7"));
+        }
+        if self.raw_queue_pair().is_null() {
+            return Err(Failure::new("a connection needs a queue pair first"));
+        }
+        Ok(abi::ConnParam {
+            private_data: private_data.as_ptr(),
+            private_data_len: private_length(private_data)?,
+            responder_resources,
+            initiator_depth,
+            flow_control: 1,
+            retry_count,
+            rnr_retry_count,
+            // The library takes these two from the queue pair.
+            srq: 0,
+            qp_num: 0,
+        })
+    }
+}
+
+impl Drop for IdInner {
+    fn drop(&mut self) {
+        // SAFETY: its queue pair held a reference to it, and is gone. The call would wait for
+        // unacknowledged events, but `next_event` leaves none.
+        unsafe { (self.channel.api().rdma_destroy_id)(self.raw) };
+    }
+}
+
+fn private_length(data: &[u8]) -> Result<u8> {
+    u8::try_from(data.len()).cannot(format_args!("send {} bytes of private data", data.len()))
+}
+
+fn milliseconds(timeout: Duration) -> c_int {
+    timeout.as_millis().try_into().unwrap_or(c_int::MAX).max(1)
+}
+
+fn socket_address(storage: &libc::sockaddr_storage) -> Option<SocketAddr> {
+    let length = size_of_val(storage) as libc::socklen_t;
+    // SAFETY: all of the storage is initialised, and it is that long.
+    let address = unsafe { SockaddrStorage::from_raw(ptr::from_ref(storage).cast(), Some(length)) }?;
+    let v4 = address.as_sockaddr_in().map(|&v4| SocketAddr::V4(v4.into()));
+    v4.or_else(|| address.as_sockaddr_in6().map(|&v6| SocketAddr::V6(v6.into())))
+}

@@ -1,0 +1,216 @@
+//! Completion queues, the channel on which to sleep for them, and their statuses in words.
+
+use std::ffi::c_int;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::rc::Rc;
+use std::{fmt, io, ptr};
+
+use super::abi::{self, Opaque};
+use super::device::Device;
+use super::library::{check, check_number, created, pinning_failure, set_nonblocking};
+use crate::failure::{Context, Failure, Result};
+
+/// The end of one piece of posted work.
+#[derive(Clone, Copy, Default)]
+#[repr(transparent)]
+pub struct Completion(abi::Wc);
+
+impl Completion {
+    /// As given when the work was posted. It alone tells a failed send from a failed receive.
+    #[inline]
+    pub fn tag(&self) -> u64 {
+        self.0.wr_id
+    }
+
+    /// The [`QueuePair::number`](super::QueuePair::number) that did the work.
+    #[inline]
+    pub fn queue_pair(&self) -> u32 {
+        self.0.qp_num
+    }
+
+    /// On success the bytes that arrived, which has a meaning only for receives and reads.
+    #[inline]
+    pub fn result(&self) -> Result<u32, CompletionError> {
+        match self.0.status {
+            abi::IBV_WC_SUCCESS => Ok(self.0.byte_len),
+            status => Err(CompletionError { status, vendor_code: self.0.vendor_err }),
+        }
+    }
+}
+
+/// It displays as what happened and the likely cause.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CompletionError {
+    status: u32,
+    vendor_code: u32,
+}
+
+impl CompletionError {
+    /// Whether the work was merely cancelled, by a disconnection or by an earlier error.
+    pub fn is_flush(self) -> bool {
+        self.status == abi::IBV_WC_WR_FLUSH_ERR
+    }
+}
+
+impl fmt::Display for CompletionError {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self.status {
+            abi::IBV_WC_LOC_LEN_ERR => {
+                "local length error: the message is too long for its buffer or the port"
+            }
+            abi::IBV_WC_LOC_QP_OP_ERR => "local operation error: the queue pair cannot do what was posted",
+            abi::IBV_WC_LOC_PROT_ERR => "local protection error: the buffer is not registered for this use",
+            abi::IBV_WC_WR_FLUSH_ERR => "work flushed: the connection had already ended or failed",
+            abi::IBV_WC_BAD_RESP_ERR => "bad response: the peer's adapter broke the protocol",
+            abi::IBV_WC_LOC_ACCESS_ERR => "local access error: the peer wrote where it may not",
+            abi::IBV_WC_REM_INV_REQ_ERR => {
+                "invalid request: the peer's buffer is too small, or it allows fewer outstanding reads"
+            }
+            abi::IBV_WC_REM_ACCESS_ERR => {
+                "remote access error: the peer's buffer is gone or does not allow this"
+            }
+            abi::IBV_WC_REM_OP_ERR => "remote operation error: the peer could not use its receive buffer",
+            abi::IBV_WC_RETRY_EXC_ERR => "retry count exceeded: the peer did not answer",
+            abi::IBV_WC_RNR_RETRY_EXC_ERR => "RNR retry count exceeded: the peer had no receive posted",
+            abi::IBV_WC_REM_ABORT_ERR => "remote abort: the peer gave the operation up",
+            abi::IBV_WC_FATAL_ERR => "fatal error: the adapter failed; see dmesg",
+            abi::IBV_WC_RESP_TIMEOUT_ERR => "response time-out: the peer did not answer",
+            _ => {
+                let Self { status, vendor_code } = self;
+                return write!(f, "adapter error {status} (vendor code {vendor_code:#x}): see dmesg");
+            }
+        })
+    }
+}
+
+impl std::error::Error for CompletionError {}
+
+/// Its descriptor becomes readable when a queue that is [armed](CompletionQueue::arm) gets a completion.
+#[derive(Clone)]
+pub struct CompletionChannel(Rc<ChannelInner>);
+
+struct ChannelInner {
+    raw: *mut abi::CompChannel,
+    device: Device,
+}
+
+impl CompletionChannel {
+    pub fn new(device: &Device) -> Result<Self> {
+        // SAFETY: the context is open.
+        let raw = created(unsafe { (device.api().ibv_create_comp_channel)(device.context()) })
+            .cannot("make a completion channel")?;
+        let channel = Self(Rc::new(ChannelInner { raw, device: device.clone() }));
+        set_nonblocking(&channel)?;
+        Ok(channel)
+    }
+
+    /// Consumes the wake-ups so far. The queues that caused them are no longer armed.
+    pub fn clear(&self) -> Result<()> {
+        let api = self.0.device.api();
+        let (mut queue, mut context) = (ptr::null_mut(), ptr::null_mut());
+        loop {
+            // SAFETY: the channel is open.
+            match check(unsafe { (api.ibv_get_cq_event)(self.0.raw, &mut queue, &mut context) }) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Ok(()),
+                result => result.cannot("read a completion event")?,
+            }
+            // SAFETY: the queue is alive, since the kernel discards the events of one that is destroyed.
+            unsafe { (api.ibv_ack_cq_events)(queue, 1) }
+        }
+    }
+}
+
+impl AsFd for CompletionChannel {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        // SAFETY: the descriptor is open for as long as the channel is.
+        unsafe { BorrowedFd::borrow_raw((*self.0.raw).fd) }
+    }
+}
+
+impl Drop for ChannelInner {
+    fn drop(&mut self) {
+        // SAFETY: its queues held references to it, and are gone.
+        unsafe { (self.device.api().ibv_destroy_comp_channel)(self.raw) };
+    }
+}
+
+#[derive(Clone)]
+pub struct CompletionQueue(Rc<QueueInner>);
+
+struct QueueInner {
+    raw: Opaque,
+    poll: unsafe extern "C" fn(Opaque, c_int, *mut abi::Wc) -> c_int,
+    notify: unsafe extern "C" fn(Opaque, c_int) -> c_int,
+    device: Device,
+    _channel: Option<CompletionChannel>,
+}
+
+impl CompletionQueue {
+    /// `depth` must cover all the work that can be posted at once: an overflow breaks the queue.
+    pub fn new(device: &Device, depth: u32, channel: Option<&CompletionChannel>) -> Result<Self> {
+        device.require("entries in a completion queue", depth, "max_cqe", device.limits().max_cqe)?;
+        if let Some(channel) = channel {
+            device.require_own("completion channel", &channel.0.device)?;
+        }
+        let (poll, notify) = device.operation(|ops| ops.poll_cq.zip(ops.req_notify_cq))?;
+        let wake = channel.map_or(ptr::null_mut(), |channel| channel.0.raw);
+        // SAFETY: the context is open, and the channel is its own and is kept.
+        let raw = unsafe {
+            (device.api().ibv_create_cq)(device.context(), depth as c_int, ptr::null_mut(), wake, 0)
+        };
+        let raw = created(raw).map_err(|error| pinning_failure("make a completion queue", error))?;
+        Ok(Self(Rc::new(QueueInner {
+            raw,
+            poll,
+            notify,
+            device: device.clone(),
+            _channel: channel.cloned(),
+        })))
+    }
+
+    /// Moves waiting completions into `room` and returns them.
+    #[inline]
+    pub fn poll<'a>(&self, room: &'a mut [Completion]) -> Result<&'a [Completion]> {
+        let most = room.len().try_into().unwrap_or(c_int::MAX);
+        // SAFETY: the queue is alive, and there is room for `most` of the C struct.
+        let count = unsafe { (self.0.poll)(self.0.raw, most, room.as_mut_ptr().cast()) };
+        room.get(..count as usize).ok_or_else(|| Failure::new("cannot poll a completion queue; see dmesg"))
+    }
+
+    /// Asks for one wake-up. Completions that are already waiting cause none: arm, poll, then sleep.
+    pub fn arm(&self) -> Result<()> {
+        // SAFETY: the queue is alive.
+        check_number(unsafe { (self.0.notify)(self.0.raw, 0) }).cannot("arm a completion queue")
+    }
+
+    pub(super) fn raw(&self) -> Opaque {
+        self.0.raw
+    }
+
+    pub(super) fn device(&self) -> &Device {
+        &self.0.device
+    }
+}
+
+impl Drop for QueueInner {
+    fn drop(&mut self) {
+        // SAFETY: its queue pairs held references to it, and are gone; `clear` acknowledged its events.
+        unsafe { (self.device.api().ibv_destroy_cq)(self.raw) };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn with_status(status: u32) -> Result<u32, CompletionError> {
+        Completion(abi::Wc { status, byte_len: 9, vendor_err: 0x81, ..Default::default() }).result()
+    }
+
+    #[test]
+    fn a_failed_completion_gives_its_cause_and_an_unknown_one_its_numbers() {
+        assert_eq!(with_status(0), Ok(9));
+        assert_eq!(with_status(12).unwrap_err().to_string(), "retry count exceeded: the peer did not answer");
+        assert!(with_status(99).unwrap_err().to_string().contains("99 (vendor code 0x81)"));
+    }
+}

@@ -1,0 +1,222 @@
+//! Adapters, their limits, protection domains and the addresses of datagram peers.
+//!
+//! librdmacm owns the device contexts. Holding its list of them is what keeps them open.
+
+use std::ffi::CStr;
+use std::rc::Rc;
+
+use super::abi::{self, Opaque};
+use super::library::{Api, check_number, created};
+use crate::failure::{Context, Failure, Result};
+
+pub(super) struct DeviceList {
+    pub api: &'static Api,
+    contexts: *mut *mut abi::Context,
+    count: usize,
+}
+
+impl DeviceList {
+    /// Fails unless there is a device.
+    pub fn open(api: &'static Api) -> Result<Self> {
+        let mut count = 0;
+        // SAFETY: `count` outlives the call.
+        let contexts = unsafe { (api.rdma_get_devices)(&mut count) };
+        let list = (!contexts.is_null()).then(|| Self { api, contexts, count: count as usize });
+        list.filter(|list| list.count > 0).ok_or_else(|| {
+            Failure::new(
+                "no RDMA device found; load the adapter's driver and rdma_ucm, and install \
+                 ibverbs-providers on Debian or libibverbs on Oracle Linux (without an adapter, \
+                 `rdma link add rxe0 type rxe netdev eth0` makes a soft-RoCE device)",
+            )
+        })
+    }
+
+    fn contains(&self, context: *mut abi::Context) -> bool {
+        // SAFETY: the library returned this many entries, which stay until `drop`.
+        unsafe { std::slice::from_raw_parts(self.contexts, self.count) }.contains(&context)
+    }
+}
+
+impl Drop for DeviceList {
+    fn drop(&mut self) {
+        // SAFETY: whatever was made on these contexts held a reference to the list, and is gone.
+        unsafe { (self.api.rdma_free_devices)(self.contexts) }
+    }
+}
+
+/// The most that a device and one of its ports can do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limits {
+    /// The port's active MTU in bytes, and so the largest datagram.
+    pub mtu: u32,
+    pub max_msg_sz: u32,
+    pub max_mr_size: u64,
+    pub max_qp: u32,
+    pub max_qp_wr: u32,
+    pub max_sge: u32,
+    pub max_cqe: u32,
+    /// Zero if the device has no shared receive queues.
+    pub max_srq_wr: u32,
+    /// Reads that a queue pair can serve at once.
+    pub max_qp_rd_atom: u32,
+    /// Reads that a queue pair can have outstanding.
+    pub max_qp_init_rd_atom: u32,
+}
+
+/// One port of an adapter. Ids whose devices are equal can share domains and queues.
+#[derive(Clone)]
+pub struct Device(Rc<DeviceInner>);
+
+struct DeviceInner {
+    list: Rc<DeviceList>,
+    context: *mut abi::Context,
+    port: u8,
+    name: String,
+    limits: Limits,
+}
+
+impl Device {
+    pub(super) fn query(list: &Rc<DeviceList>, context: *mut abi::Context, port: u8) -> Result<Self> {
+        if !list.contains(context) {
+            return Err(Failure::new("the address belongs to no RDMA device; `rdma link` lists them"));
+        }
+        let api = list.api;
+        let (mut device, mut link) = (abi::DeviceAttr::default(), abi::PortAttr::default());
+        // SAFETY: the list keeps the context open, and a device's name is a C string within it.
+        let name = unsafe { CStr::from_ptr((api.ibv_get_device_name)((*context).device)) };
+        let name = name.to_string_lossy().into_owned();
+        // SAFETY: the context is open and the struct has the library's layout.
+        check_number(unsafe { (api.ibv_query_device)(context, &mut device) })
+            .cannot(format_args!("query {name}"))?;
+        // SAFETY: as above.
+        check_number(unsafe { (api.ibv_query_port)(context, port, &mut link) })
+            .cannot(format_args!("query port {port} of {name}"))?;
+        let limits = Limits {
+            mtu: 256 << (link.active_mtu.clamp(abi::IBV_MTU_256, abi::IBV_MTU_4096) - abi::IBV_MTU_256),
+            max_msg_sz: link.max_msg_sz,
+            max_mr_size: device.max_mr_size,
+            max_qp: device.max_qp,
+            max_qp_wr: device.max_qp_wr,
+            max_sge: device.max_sge,
+            max_cqe: device.max_cqe,
+            max_srq_wr: if device.max_srq == 0 { 0 } else { device.max_srq_wr },
+            max_qp_rd_atom: device.max_qp_rd_atom,
+            max_qp_init_rd_atom: device.max_qp_init_rd_atom,
+        };
+        Ok(Self(Rc::new(DeviceInner { list: list.clone(), context, port, name, limits })))
+    }
+
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    pub fn port(&self) -> u8 {
+        self.0.port
+    }
+
+    pub fn limits(&self) -> &Limits {
+        &self.0.limits
+    }
+
+    /// Refuses `wanted` if it is over `limit`, which `ibv_devinfo -v` shows as `limit_name`.
+    pub fn require<T: Into<u64>>(&self, what: &str, wanted: T, limit_name: &str, limit: T) -> Result<()> {
+        let (wanted, limit) = (wanted.into(), limit.into());
+        if wanted <= limit {
+            return Ok(());
+        }
+        Err(Failure::new(format!("{} allows {limit} {what} ({limit_name}), not {wanted}", self.name())))
+    }
+
+    pub fn protection_domain(&self) -> Result<ProtectionDomain> {
+        // SAFETY: the context is open.
+        let raw = created(unsafe { (self.api().ibv_alloc_pd)(self.context()) })
+            .cannot(format_args!("make a protection domain on {}", self.name()))?;
+        Ok(ProtectionDomain(Rc::new(DomainInner { raw, device: self.clone() })))
+    }
+
+    pub(super) fn api(&self) -> &'static Api {
+        self.0.list.api
+    }
+
+    pub(super) fn context(&self) -> *mut abi::Context {
+        self.0.context
+    }
+
+    /// The provider's entry points for the data path, which the headers call from inline functions.
+    pub(super) fn operation<F>(&self, pick: impl FnOnce(&abi::Ops) -> Option<F>) -> Result<F> {
+        // SAFETY: the context is open, and its table does not change once it is.
+        pick(unsafe { &(*self.context()).ops })
+            .ok_or_else(|| Failure::new(format!("the provider for {} lacks a basic verb", self.name())))
+    }
+
+    /// A provider takes any object it is given for one of its own, so they must never be mixed.
+    pub(super) fn require_own(&self, what: &str, owner: &Device) -> Result<()> {
+        if self.context() == owner.context() {
+            return Ok(());
+        }
+        Err(Failure::new(format!("a {what} of {} cannot be used on {}", owner.name(), self.name())))
+    }
+}
+
+impl PartialEq for Device {
+    fn eq(&self, other: &Self) -> bool {
+        (self.context(), self.port()) == (other.context(), other.port())
+    }
+}
+
+/// A peer can reach only regions in the domain of the queue pair that it is connected to.
+#[derive(Clone)]
+pub struct ProtectionDomain(Rc<DomainInner>);
+
+struct DomainInner {
+    raw: Opaque,
+    device: Device,
+}
+
+impl ProtectionDomain {
+    pub fn device(&self) -> &Device {
+        &self.0.device
+    }
+
+    pub fn address_handle(&self, peer: &DatagramPeer) -> Result<AddressHandle> {
+        let mut path = peer.path;
+        // SAFETY: the domain is alive and `path` outlives the call.
+        let ah = created(unsafe { (self.device().api().ibv_create_ah)(self.raw(), &mut path) })
+            .cannot("make an address handle")?;
+        let target = abi::UdTarget { ah, remote_qpn: peer.queue_pair, remote_qkey: peer.key };
+        Ok(AddressHandle { target, domain: self.clone() })
+    }
+
+    #[inline]
+    pub(super) fn raw(&self) -> Opaque {
+        self.0.raw
+    }
+}
+
+impl Drop for DomainInner {
+    fn drop(&mut self) {
+        // SAFETY: everything in the domain held a reference to it, and is gone.
+        unsafe { (self.device.api().ibv_dealloc_pd)(self.raw) };
+    }
+}
+
+/// Where a datagram service was found.
+#[derive(Clone, Copy)]
+pub struct DatagramPeer {
+    pub(super) path: abi::AhAttr,
+    pub(super) queue_pair: u32,
+    pub(super) key: u32,
+}
+
+/// A [`DatagramPeer`] made ready to send to. Keep it until those sends have completed.
+pub struct AddressHandle {
+    pub(super) target: abi::UdTarget,
+    pub(super) domain: ProtectionDomain,
+}
+
+impl Drop for AddressHandle {
+    fn drop(&mut self) {
+        // SAFETY: the handle is ours, and providers read it only while a send is being posted.
+        unsafe { (self.domain.device().api().ibv_destroy_ah)(self.target.ah) };
+    }
+}
