@@ -2,10 +2,12 @@
 //! only so that the binary, the tests and the fuzzers can share it, and it changes without notice.
 #![doc(hidden)]
 
+pub mod commands;
 pub mod failure;
 pub mod net;
 pub mod plan;
 pub mod report;
+pub mod results;
 pub mod stats;
 pub mod sys;
 pub mod text;

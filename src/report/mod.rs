@@ -1,3 +1,4 @@
 //! Renders what happens in a run.
 
+pub mod html;
 pub mod record;
