@@ -3,6 +3,7 @@
 #![doc(hidden)]
 
 pub mod commands;
+pub mod engine;
 pub mod failure;
 pub mod net;
 pub mod plan;
@@ -10,6 +11,7 @@ pub mod report;
 pub mod results;
 pub mod stats;
 pub mod sys;
+pub mod task;
 pub mod text;
 pub mod time;
 pub mod transport;

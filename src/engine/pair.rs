@@ -1,0 +1,150 @@
+//! What a task remembers about one of the peer's tasks.
+
+use std::collections::VecDeque;
+
+use super::recovery::Probing;
+use super::sequencer::Sequencer;
+use super::watch::Watch;
+use super::{Setup, Waiting};
+use crate::plan::TaskId;
+use crate::time::Moment;
+use crate::transport::{Cookie, Purpose};
+use crate::wire::header::{RdmaOp, Seq, Slot};
+
+pub struct Pair {
+    pub next_seq: Seq,
+    pub inbound: Sequencer,
+    /// The transport takes nothing for this peer until it says otherwise.
+    pub blocked: Option<Waiting>,
+    /// Sends that failed and must go again.
+    pub retries: VecDeque<(Purpose, Slot)>,
+    /// Sends whose completion is awaited, or has asked for a retry.
+    pub unsettled: u32,
+
+    // As requester. Slots are used in turn, and `outstanding` of them from `oldest` on are open.
+    pub requests: Box<[Request]>,
+    pub next_slot: Slot,
+    pub oldest: Slot,
+    pub outstanding: u32,
+    /// How many more requests the current burst may make.
+    pub credit: u64,
+    /// The connection is known to be up, so requests may offer regions.
+    pub rdma_ready: bool,
+    pub read_next: bool,
+    /// When the last ack came or, where we make no requests, the last request.
+    pub last_heard: Moment,
+
+    // As responder.
+    pub owed: VecDeque<Order>,
+    pub expected_slot: Slot,
+    /// The last ack of each slot. Empty unless acks can be notified.
+    pub answers: Box<[Answer]>,
+    /// The software fence for the first of `owed`.
+    pub lone_read: LoneRead,
+
+    pub probing: Probing,
+    pub watch: Watch,
+    pub requests_closed: u64,
+    pub acks_sent: u64,
+}
+
+/// Whether a send may still have to be repeated. Until it is `Settled`, its slot is not reused.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Fate {
+    #[default]
+    Settled,
+    Awaited,
+    ToRetry,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Request {
+    pub seq: Seq,
+    /// Not yet acked.
+    pub open: bool,
+    pub fate: Fate,
+    pub op: RdmaOp,
+    /// The last send of this request is what registered `region`.
+    pub offered: bool,
+    pub region: Option<Cookie>,
+    pub sent_at: Moment,
+    pub due_at: Moment,
+}
+
+/// A request of the peer's, as far as its ack needs it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Order {
+    pub seq: Seq,
+    pub slot: Slot,
+    pub op: RdmaOp,
+    pub region: Option<Cookie>,
+    /// The header's `buffer`, `offset` and `pattern`, which the ack repeats.
+    pub echo: [u64; 3],
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Answer {
+    pub seq: Seq,
+    pub fate: Fate,
+    /// The peer has used the slot again, so it got this ack whatever the completion says.
+    pub overtaken: bool,
+    /// Its `op` is that which goes with the ack: none after a remote error or a lone read.
+    pub order: Order,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LoneRead {
+    Unsent,
+    Awaited,
+}
+
+impl Pair {
+    pub fn new(peer: TaskId, setup: &Setup) -> Self {
+        let depth = setup.workload.depth as usize;
+        let notified = setup.notify_all || setup.workload.has_rdma();
+        let depth_if = |needed: bool| if needed { depth } else { 0 };
+        Self {
+            next_seq: setup.first_seq,
+            inbound: Sequencer::new(setup.first_seq, 2 * depth),
+            blocked: None,
+            retries: VecDeque::with_capacity(2 * depth_if(notified)),
+            unsettled: 0,
+            requests: vec![Request::default(); depth_if(setup.makes_requests())].into(),
+            next_slot: Slot(0),
+            oldest: Slot(0),
+            outstanding: 0,
+            credit: if setup.workload.always_bursty { 0 } else { u64::MAX },
+            // Our own ends have made contact before the first request.
+            rdma_ready: setup.dialect.is_ours(),
+            read_next: peer.0.is_multiple_of(2),
+            last_heard: if setup.makes_requests() { Moment::ZERO } else { Moment::NEVER },
+            owed: VecDeque::with_capacity(depth_if(setup.takes_requests())),
+            expected_slot: Slot(0),
+            answers: vec![Answer::default(); depth_if(notified && setup.takes_requests())].into(),
+            lone_read: LoneRead::Unsent,
+            probing: Probing::default(),
+            watch: Watch::default(),
+            requests_closed: 0,
+            acks_sent: 0,
+        }
+    }
+
+    /// Whether the next slot is free, and nothing else stands in the way of a request.
+    #[inline]
+    pub fn can_request(&self) -> bool {
+        let free = |request: &Request| !request.open && request.fate == Fate::Settled;
+        self.blocked.is_none()
+            && self.credit > 0
+            && self.requests.get(self.next_slot.index()).is_some_and(free)
+    }
+
+    /// Whether it is worth asking this pair for a retry, ack or probe.
+    #[inline]
+    pub fn may_answer(&self) -> bool {
+        !self.owed.is_empty() || !self.retries.is_empty() || self.probing.to_send.is_some()
+    }
+
+    pub fn is_quiet(&self) -> bool {
+        self.owed.is_empty() && self.unsettled == 0 && !self.inbound.has_gap()
+    }
+}

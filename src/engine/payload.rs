@@ -1,0 +1,145 @@
+//! The bytes of messages and RDMA buffers: writing ours, and checking the peer's.
+//!
+//! With a C peer the data is the C tool's. Between our ends it depends on the run, the pair, the
+//! direction, the sequence and the position, so that stale and misplaced data cannot pass.
+
+use zerocopy::{FromBytes, IntoBytes};
+
+use super::pair::Order;
+use super::{Dialect, Setup};
+use crate::plan::TaskId;
+use crate::report::record::Role;
+use crate::wire::header::{self, Addresses, Header, Seq};
+use crate::wire::pattern::{Mismatch, Pattern, fill_classic};
+
+/// Who sent the message, or made the request, that some data belongs to.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Author {
+    We,
+    Peer,
+}
+
+/// One request and one ack, written once. Only the header changes, and with `-v` between our ends
+/// the payload.
+pub struct Payloads {
+    messages: [Box<[u8]>; 2],
+    pub inbound: Addresses,
+}
+
+impl Payloads {
+    pub fn new(setup: &Setup) -> Self {
+        let (local, peer) = (setup.route.local.ip(), setup.route.peer.ip());
+        let outbound = Addresses::new(local, peer);
+        let message = |op, len: u32| {
+            let mut bytes = vec![0; len as usize].into_boxed_slice();
+            let from_port = setup.route.local_task(setup.task).port().into();
+            let header = Header { addresses: outbound.v4, from_port, op, ..Header::default() };
+            bytes[..header::OFED_LEN].copy_from_slice(header.as_bytes());
+            if let Some(v6) = outbound.v6 {
+                bytes[header::V6_ADDRESSES_AT..header::V6_LEN].copy_from_slice(&v6);
+            }
+            fill_classic(&mut bytes[setup.header_len..]);
+            bytes
+        };
+        let workload = &setup.workload;
+        let messages =
+            [message(header::REQUEST, workload.req_bytes), message(header::ACK, workload.ack_bytes)];
+        Self { messages, inbound: Addresses::new(peer, local) }
+    }
+
+    /// Makes the request or the ack ready to go as number `seq`, and returns it.
+    #[inline]
+    pub fn compose(
+        &mut self,
+        setup: &Setup,
+        peer: TaskId,
+        is_ack: bool,
+        seq: Seq,
+        order: &Order,
+        retry: bool,
+    ) -> &[u8] {
+        let message = &mut self.messages[usize::from(is_ack)];
+        let (header, _) = Header::mut_from_prefix(message).expect("a message holds a header");
+        header.seq = seq.0.into();
+        header.to_port = setup.route.peer.port().wrapping_add(peer.0).into();
+        header.slot = order.slot.0.into();
+        let workload = &setup.workload;
+        if workload.has_rdma() {
+            let with_rdma = order.op != header::RdmaOp::None || order.region.is_some();
+            header.rdma_op = order.op as u8;
+            [header.buffer, header.offset, header.pattern] = order.echo.map(Into::into);
+            header.cookie = crate::transport::Cookie::to_wire(order.region).into();
+            [header.rdma_bytes, header.rdma_buffers] = [workload.rdma_bytes, workload.rdma_buffers]
+                .map(|value| if with_rdma { value } else { 0 }.into());
+        }
+        if setup.header_len > header::RETRY_AT {
+            message[header::RETRY_AT] = retry.into();
+        }
+        if let (true, Dialect::Ours { run }) = (workload.verify, setup.dialect) {
+            unique(setup, run, peer, Author::We, seq, false).fill(&mut message[setup.header_len..]);
+        }
+        message
+    }
+
+    /// Checks the payload of a message that has the right length. Offsets count from its start.
+    pub fn check(
+        &self,
+        setup: &Setup,
+        peer: TaskId,
+        is_ack: bool,
+        seq: Seq,
+        message: &[u8],
+    ) -> Option<Mismatch> {
+        let payload = &message[setup.header_len..];
+        let mismatch = match setup.dialect {
+            Dialect::Ours { run } => unique(setup, run, peer, Author::Peer, seq, false).check(payload),
+            _ => Mismatch::between(&self.messages[usize::from(is_ack)][setup.header_len..], payload),
+        }?;
+        Some(Mismatch { offset: mismatch.offset + setup.header_len, ..mismatch })
+    }
+}
+
+/// Whether the payload of a C peer's request begins where OFED's header ends.
+pub fn starts_like_ofed(message: &[u8]) -> bool {
+    let mut start = [0; header::V4_LEN - header::OFED_LEN];
+    fill_classic(&mut start);
+    message.get(header::OFED_LEN..header::V4_LEN) == Some(&start)
+}
+
+/// The word that a request's header gives for the RDMA data. Where the C tool has its process id,
+/// we have the task's port.
+pub fn pattern_word(setup: &Setup, seq: Seq) -> u64 {
+    u64::from(seq.0) << 32 | u64::from(setup.route.local_task(setup.task).port())
+}
+
+pub fn fill_rdma(setup: &Setup, peer: TaskId, requester: Author, order: &Order, buffer: &mut [u8]) {
+    match setup.dialect {
+        Dialect::Ours { run } => unique(setup, run, peer, requester, order.seq, true),
+        _ => Pattern::repeating(order.echo[2].to_ne_bytes()),
+    }
+    .fill(buffer);
+}
+
+pub fn check_rdma(
+    setup: &Setup,
+    peer: TaskId,
+    requester: Author,
+    order: &Order,
+    buffer: &[u8],
+) -> Option<Mismatch> {
+    if let Dialect::Ours { run } = setup.dialect {
+        return unique(setup, run, peer, requester, order.seq, true).check(buffer);
+    }
+    // The C tool fills only the whole words of the first buffer, and in its own byte order.
+    let filled = &buffer[..setup.workload.rdma_bytes as usize / 8 * 8];
+    let word = order.echo[2];
+    let word = if filled.starts_with(&word.swap_bytes().to_ne_bytes()) { word.swap_bytes() } else { word };
+    Pattern::repeating(word.to_ne_bytes()).check(filled)
+}
+
+fn unique(setup: &Setup, run: u64, peer: TaskId, author: Author, seq: Seq, rdma: bool) -> Pattern {
+    let (from, to) = if author == Author::We { (setup.task, peer) } else { (peer, setup.task) };
+    let by_active = (setup.role == Role::Active) == (author == Author::We);
+    let pair = u64::from(from.0) << 32 | u64::from(to.0) << 16 | u64::from(by_active) << 1 | u64::from(rdma);
+    Pattern::unique([run ^ pair, seq.0.into()])
+}

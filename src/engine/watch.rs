@@ -1,0 +1,101 @@
+//! The periodic look at every pair, for silence and stalls. It compares counters with those of the
+//! last look, so it costs the messages themselves nothing.
+
+use std::time::Duration;
+
+use super::pair::{Fate, LoneRead, Pair};
+use super::{Engine, Finding, Waiting};
+use crate::plan::TaskId;
+use crate::sys::arena::Arena;
+use crate::time::Moment;
+
+const PERIOD: Duration = Duration::from_millis(100);
+/// Once messages go missing, the pace of the run is the pace at which that is noticed.
+const PERIOD_WHEN_TROUBLED: Duration = Duration::from_millis(5);
+
+/// A pair must keep moving in both of its roles.
+#[derive(Default)]
+pub struct Watch {
+    requester: Progress,
+    responder: Progress,
+    reported: bool,
+}
+
+#[derive(Default)]
+struct Progress {
+    /// A number that changes whenever there is progress, if the role was waiting at the last look.
+    mark: Option<u64>,
+    since: Moment,
+}
+
+impl Progress {
+    /// How long the role has been waiting with the same mark.
+    fn update(&mut self, mark: Option<u64>, now: Moment) -> Duration {
+        if mark.is_none() || mark != self.mark {
+            *self = Self { mark, since: now };
+        }
+        now.since(self.since)
+    }
+}
+
+impl Engine<'_> {
+    #[cold]
+    pub(super) fn review(&mut self, now: Moment, memory: &Arena) {
+        self.next_review = now + if self.troubled { PERIOD_WHEN_TROUBLED } else { PERIOD };
+        for peer in TaskId::all(self.setup.workload.tasks) {
+            let pair = &self.pairs[peer.index()];
+            let (to_request, to_respond) =
+                (self.requester_waits_for(peer, pair), self.responder_waits_for(pair));
+            let pair = &mut self.pairs[peer.index()];
+            let as_requester = pair.watch.requester.update(to_request.map(|_| pair.requests_closed), now);
+            let as_responder = pair.watch.responder.update(to_respond.map(|_| pair.acks_sent), now);
+            let limit = self.setup.stall_timeout;
+            let stalled = [(to_request, as_requester), (to_respond, as_responder)]
+                .into_iter()
+                .find_map(|(waiting, time)| waiting.filter(|_| !limit.is_zero() && time >= limit));
+            let silent = pair.inbound.has_gap() || (pair.outstanding > 0 && !as_requester.is_zero());
+            if let Some(waiting) = stalled
+                && !std::mem::replace(&mut pair.watch.reported, true)
+            {
+                self.report(Finding::Stalled { peer, waiting });
+            }
+            if silent {
+                self.question(peer, now);
+                self.lose_patience(peer, now, memory);
+            }
+        }
+    }
+
+    fn requester_waits_for(&self, peer: TaskId, pair: &Pair) -> Option<Waiting> {
+        let wants_more =
+            self.budget > 0 && !self.pacer.as_ref().is_some_and(|pacer| pacer.is_asleep(peer.index()));
+        let next = pair.requests.get(pair.next_slot.index())?;
+        if pair.outstanding > 0 {
+            pair.blocked.or(Some(Waiting::Ack))
+        } else if !wants_more {
+            None
+        } else if pair.credit == 0 {
+            // Other pairs hold the burst up, and answer for it, unless it is other processes.
+            (self.outstanding == 0 && self.burst_left == 0).then_some(Waiting::Burst)
+        } else if next.fate == Fate::Awaited {
+            Some(Waiting::Completion)
+        } else if self.setup.dialect == super::Dialect::CMaybeOfed {
+            Some(Waiting::Request)
+        } else {
+            pair.blocked.or(Some(Waiting::QueueSpace))
+        }
+    }
+
+    fn responder_waits_for(&self, pair: &Pair) -> Option<Waiting> {
+        let awaited = |slot: usize| pair.answers.get(slot).is_some_and(|answer| answer.fate == Fate::Awaited);
+        match pair.owed.front() {
+            Some(order) if awaited(order.slot.index()) || pair.lone_read == LoneRead::Awaited => {
+                Some(Waiting::Completion)
+            }
+            Some(_) => pair.blocked.or(Some(Waiting::QueueSpace)),
+            // Our own peer watches its requests itself, and may be pacing them.
+            None => (self.started && self.setup.takes_requests() && !self.setup.dialect.is_ours())
+                .then_some(Waiting::Request),
+        }
+    }
+}

@@ -1,0 +1,238 @@
+//! The one loop that joins an engine, a transport and a clock.
+
+mod bursts;
+pub mod post;
+mod trace;
+
+use std::time::Duration;
+
+use bursts::Bursts;
+use post::{HEARTBEAT, Notice, Phase, Post, World};
+
+use crate::engine::{Engine, Finding, Setup};
+use crate::failure::{Context, Result};
+use crate::plan::TaskId;
+use crate::sys::arena::Arena;
+use crate::time::Moment;
+use crate::transport::{Event, Sent, Transport};
+
+/// After this many sends the task looks at what has arrived, however much more it could send.
+const SENDS_PER_TURN: u32 = 256;
+
+/// Why the loop ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Dismissed,
+    Orphaned,
+}
+
+pub struct Task<'a, T, W> {
+    pub transport: T,
+    pub post: Post<'a, W>,
+    engine: Engine<'a>,
+    memory: Arena,
+    id: TaskId,
+    phase: Phase,
+    /// The latest look at the clock.
+    now: Moment,
+    /// The requests that this task makes while the run is measured.
+    share: u64,
+    bursts: Option<Bursts>,
+    /// No wait lasts longer than this.
+    longest_wait: Option<Duration>,
+    /// Filling buffers for `-v` takes time that is neither the send's nor the round trip's.
+    fills: bool,
+    keep_going: bool,
+    trace: bool,
+}
+
+impl<'a, T: Transport, W: World> Task<'a, T, W> {
+    /// A task that `outlives_parent` never sleeps for long, or it could miss the signal that says so.
+    pub fn new(
+        setup: Setup,
+        share: u64,
+        outlives_parent: bool,
+        transport: T,
+        post: Post<'a, W>,
+    ) -> Result<Self> {
+        let workload = &setup.workload;
+        let bursty = workload.always_bursty && setup.makes_requests();
+        Ok(Self {
+            transport,
+            memory: Arena::new(Setup::arena_bytes(workload)).cannot("allocate the RDMA buffers")?,
+            id: setup.task,
+            phase: Phase::Setup,
+            now: post.world.now(),
+            share,
+            bursts: bursty
+                .then(|| Bursts::new(workload.sync_always_bursty))
+                .transpose()
+                .cannot("open the semaphores")?,
+            longest_wait: if workload.busy_poll {
+                Some(Duration::ZERO)
+            } else {
+                outlives_parent.then_some(HEARTBEAT)
+            },
+            fills: workload.verify,
+            keep_going: workload.keep_going,
+            trace: workload.trace,
+            engine: Engine::new(setup, &post.desk.stats),
+            post,
+        })
+    }
+
+    /// Goes round until told to stop. However that comes about, regions are freed with INVALIDATE:
+    /// while one is held, mainline's IB transport cannot reconnect, for anyone on the host.
+    pub fn run(&mut self) -> Result<Ending> {
+        let ending = loop {
+            if let Some(ending) = self.turn().transpose() {
+                break ending;
+            }
+        };
+        self.free_regions().and(ending)
+    }
+
+    pub fn free_regions(&mut self) -> Result<()> {
+        let mut regions = self.engine.surrender_regions().peekable();
+        while let Some(cookie) = regions.next() {
+            // One flush covers all that were freed before it.
+            self.transport.release(cookie, regions.peek().is_none())?;
+        }
+        Ok(())
+    }
+
+    /// Sends, waits once, and handles what came.
+    #[inline]
+    pub fn turn(&mut self) -> Result<Option<Ending>> {
+        let mut more = self.phase < Phase::Mute && self.send()?;
+        if let Some(bursts) = &mut self.bursts {
+            more |= bursts.advance(&mut self.engine).cannot("use the semaphores")?;
+        }
+        if !self.engine.has_budget() {
+            self.report_progress();
+        }
+        let deadline = match self.longest_wait {
+            _ if more => Moment::ZERO,
+            None => self.engine.poll_timeout(),
+            Some(Duration::ZERO) => Moment::ZERO,
+            Some(longest) => self.engine.poll_timeout().min(self.now + longest),
+        };
+        self.transport.wait(self.now, deadline, &mut self.memory)?;
+        // Read after the wait, so that no message of the batch seems to have come sooner than it did.
+        self.now = self.post.world.now();
+        let heard = self.receive()?;
+        if let Some(bursts) = &mut self.bursts {
+            bursts.advance(&mut self.engine).cannot("use the semaphores")?;
+        }
+        Ok(if !heard || self.post.is_due(self.now) { self.attend() } else { None })
+    }
+
+    /// Returns whether there is more to send at once.
+    #[inline]
+    fn send(&mut self) -> Result<bool> {
+        let (mut messages, mut requests, mut nanos) = (0, 0, 0);
+        // Whether the clock was read just now, at the end of a request's send call.
+        let mut fresh = false;
+        let most = if self.bursts.is_some() { u32::MAX } else { SENDS_PER_TURN };
+        while messages < most {
+            let Some((message, timed)) = self.engine.poll_send(self.now, &mut self.memory) else { break };
+            if timed && !fresh {
+                self.now = self.post.world.now();
+            }
+            let call = self.now;
+            let sent = self.transport.send(&message, &self.memory)?;
+            let accepted = matches!(sent, Sent::Accepted(_));
+            // A transport that only queues is timed once, around the whole batch.
+            if timed && !T::SENDS_IN_FLUSH {
+                self.now = self.post.world.now();
+                nanos += if accepted { self.now.nanos_since(call) } else { 0 };
+            }
+            fresh = timed && !self.fills;
+            if self.trace {
+                trace::sent(self.id, &message, sent);
+                fresh = false;
+            }
+            self.engine.handle_sent(sent, call);
+            if sent == Sent::Full {
+                break;
+            }
+            messages += u32::from(accepted);
+            requests += u32::from(accepted && timed);
+        }
+        self.transport.flush(&self.memory)?;
+        if requests > 0 {
+            if T::SENDS_IN_FLUSH {
+                let start = std::mem::replace(&mut self.now, self.post.world.now());
+                nanos = self.now.nanos_since(start) * u64::from(requests) / u64::from(messages);
+            }
+            self.post.desk.stats.send_nanos.add(nanos);
+        }
+        Ok(messages == most)
+    }
+
+    /// Returns whether any message came.
+    #[inline]
+    fn receive(&mut self) -> Result<bool> {
+        let (engine, now, mut heard) = (&mut self.engine, self.now, false);
+        self.transport.deliver(&mut self.memory, |event, memory| {
+            heard |= matches!(event, Event::Message { .. });
+            if self.trace {
+                trace::event(self.id, &event);
+            }
+            engine.handle_event(event, now, memory);
+        })?;
+        self.post.desk.stats.wakeups.add(heard.into());
+        engine.handle_time(now, &self.memory);
+        while let Some(cookie) = engine.poll_release() {
+            self.transport.release(cookie, false)?;
+        }
+        while let Some(finding) = self.engine.poll_finding() {
+            self.pass_on(finding);
+        }
+        Ok(heard)
+    }
+
+    /// The parent decides what a finding means for the run. Until it has, a task that has found a
+    /// fault keeps still, so that the first fault is not buried under its consequences.
+    #[cold]
+    fn pass_on(&mut self, finding: Finding) {
+        if matches!(finding, Finding::Fault(_)) && !self.keep_going {
+            self.phase = self.phase.max(Phase::Mute);
+        }
+        self.post.world.tell(Notice::Found(finding));
+    }
+
+    fn report_progress(&mut self) {
+        let reached = match self.phase {
+            Phase::Setup => self.transport.is_established(),
+            Phase::Pause | Phase::Measure | Phase::Drain => self.engine.requests_are_done(),
+            Phase::Settle => self.engine.is_quiet(),
+            Phase::Warm | Phase::Mute | Phase::Exit => false,
+        };
+        if reached {
+            self.post.reach(self.phase);
+        }
+    }
+
+    #[cold]
+    fn attend(&mut self) -> Option<Ending> {
+        let briefing = self.post.attend(self.now);
+        if briefing.reset {
+            self.transport.reset();
+        }
+        if briefing.phase > self.phase {
+            self.phase = briefing.phase;
+            let budget = match self.phase {
+                Phase::Warm => u64::MAX,
+                Phase::Measure => self.share,
+                _ => 0,
+            };
+            self.engine.allow_requests(budget, briefing.since);
+        }
+        (self.phase == Phase::Exit).then_some(if briefing.orphaned {
+            Ending::Orphaned
+        } else {
+            Ending::Dismissed
+        })
+    }
+}
