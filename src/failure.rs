@@ -23,6 +23,11 @@ impl Status {
         Self(128 | signal)
     }
 
+    /// Shows the failure, if there is one.
+    pub fn of(outcome: Result<()>) -> Self {
+        outcome.inspect_err(Failure::show).map_or_else(|failure| failure.status, |()| Self::OK)
+    }
+
     pub const fn is_signal(self) -> bool {
         self.0 > 128
     }
@@ -45,6 +50,18 @@ impl Failure {
 
     pub fn usage(message: impl Into<String>) -> Self {
         Self::with_status(Status::USAGE, message)
+    }
+
+    /// Prints it on stderr. Parts of it may have come from a peer.
+    pub fn show(&self) {
+        let lines: Vec<_> = self.message.lines().map(crate::text::printable).collect();
+        crate::text::warn(format_args!("rds-stress: {}", lines.join("\n")));
+    }
+
+    pub fn interrupted(signal: u8) -> Self {
+        let name = nix::sys::signal::Signal::try_from(i32::from(signal))
+            .map_or("a signal", |signal| signal.as_str());
+        Self::with_status(Status::signalled(signal), format!("cut short by {name}"))
     }
 
     pub fn with_status(status: Status, message: impl Into<String>) -> Self {

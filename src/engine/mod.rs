@@ -79,7 +79,6 @@ pub struct Engine<'a> {
 impl<'a> Engine<'a> {
     pub fn new(setup: Setup, stats: &'a Stats) -> Self {
         let workload = &setup.workload;
-        let seed = u64::from(workload.seed) << 32 | u64::from(setup.task.0) << 1 | setup.role as u64;
         Self {
             stats,
             pairs: TaskId::all(workload.tasks).map(|peer| Pair::new(peer, &setup)).collect(),
@@ -92,7 +91,7 @@ impl<'a> Engine<'a> {
             burst_left: 0,
             pacer: setup
                 .pair_rate
-                .map(|rate| Pacer::new(rate, setup.poisson.then_some(seed), workload.tasks.into())),
+                .map(|rate| Pacer::new(rate, setup.poisson.then(|| setup.seed()), workload.tasks.into())),
             started: false,
             troubled: false,
             next_review: Moment::ZERO,

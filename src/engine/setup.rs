@@ -59,6 +59,11 @@ impl Setup {
         !self.workload.one_way || self.role == Role::Passive
     }
 
+    /// The workload's seed, made different for every task of both ends.
+    pub fn seed(&self) -> u64 {
+        u64::from(self.workload.seed) << 32 | u64::from(self.task.0) << 1 | self.role as u64
+    }
+
     /// The size of the arena for a task of this workload: a buffer for each slot in which it makes
     /// requests, then one for each slot in which it answers them.
     pub fn arena_bytes(workload: &Workload) -> usize {

@@ -15,6 +15,8 @@ pub use workload::{RdmaMode, TransportChoice, Workload, limits};
 use crate::failure::{Failure, Result};
 use crate::report::record::Fields;
 
+/// The name of the stress run among the kinds of test.
+pub const TEST: &str = "stress";
 pub const DEFAULT_PORT: u16 = 4000;
 
 /// The options that the active end shares with the passive one.

@@ -84,6 +84,13 @@ pub struct Host {
     pub version: Option<String>,
 }
 
+impl Host {
+    /// Takes a peer's word for everything but its address.
+    pub fn learn(&mut self, told: &Self) {
+        *self = Self { address: std::mem::take(&mut self.address), ..told.clone() };
+    }
+}
+
 /// What one end moved in a span of time.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -182,6 +189,10 @@ pub enum EventKind {
         port: u16,
     },
     Notice,
+    /// A step that every run takes.
+    Progress,
+    /// The warm-up is over.
+    Measuring,
     Warning,
     /// Traffic stood still; the event's time is the start.
     Outage {

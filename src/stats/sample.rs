@@ -77,6 +77,28 @@ fn student_95(freedom: f64) -> f64 {
     freedom.sqrt() * angle.tan()
 }
 
+/// The spread of a series too long to keep.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Running {
+    count: f64,
+    sum: f64,
+    squares: f64,
+}
+
+impl Running {
+    pub fn add(&mut self, value: f64) {
+        *self =
+            Self { count: self.count + 1.0, sum: self.sum + value, squares: self.squares + value * value };
+    }
+
+    /// The standard deviation as a share of the mean, from three values on.
+    pub fn variation(&self) -> Option<f64> {
+        let mean = self.sum / self.count;
+        let variance = (self.squares - self.sum * mean).max(0.0) / (self.count - 1.0);
+        (self.count >= 3.0 && mean > 0.0).then(|| variance.sqrt() / mean)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

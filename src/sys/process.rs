@@ -64,10 +64,6 @@ pub fn become_idle() -> nix::Result<()> {
     set_scheduler(libc::SCHED_IDLE, 0)
 }
 
-pub fn become_ordinary() -> nix::Result<()> {
-    set_scheduler(libc::SCHED_OTHER | libc::SCHED_RESET_ON_FORK, 0)
-}
-
 fn set_scheduler(policy: libc::c_int, priority: libc::c_int) -> nix::Result<()> {
     // SAFETY: the kernel's `sched_param` is one int, which it only reads.
     Errno::result(unsafe { libc::syscall(libc::SYS_sched_setscheduler, 0, policy, &raw const priority) })

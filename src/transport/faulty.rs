@@ -186,6 +186,10 @@ impl<T: Transport> Transport for Faulty<'_, T> {
         self.inner.release(cookie, invalidate)
     }
 
+    fn cancel(&mut self, peer: TaskId) -> Result<()> {
+        self.inner.cancel(peer)
+    }
+
     fn reset(&mut self) {
         self.inner.reset();
     }

@@ -41,6 +41,9 @@ pub trait Transport {
     /// Frees a region. One that the transport has freed by itself is no error.
     fn release(&mut self, cookie: Cookie, invalidate: bool) -> Result<()>;
 
+    /// Throws away what is still on its way to `peer`. Nothing may be sent afterwards.
+    fn cancel(&mut self, peer: TaskId) -> Result<()>;
+
     /// Drops the task's connections, where they are its own to drop.
     fn reset(&mut self) {}
 }

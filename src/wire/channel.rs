@@ -55,6 +55,8 @@ pub enum Message {
         summary: Box<Summary>,
         aborted: bool,
     },
+    /// There will be no more runs.
+    Goodbye,
     #[serde(other)]
     Unknown,
 }

@@ -4,7 +4,6 @@ mod lender;
 pub mod reset;
 mod setup;
 
-use std::net::SocketAddr;
 use std::os::fd::AsFd;
 use std::time::Duration;
 
@@ -97,14 +96,6 @@ impl Rds {
             pause: SHORTEST_PAUSE,
             retry_at: Moment::NEVER,
         })
-    }
-
-    /// The work of `--cancel-sent-to`: drops what is still queued for each of the peer's tasks.
-    pub fn cancel_all(&self, mut done: impl FnMut(SocketAddr, Result<Duration, Errno>)) {
-        for peer in TaskId::all(self.peers.len() as u16).map(|task| self.route.peer_task(task)) {
-            let start = Moment::now();
-            done(peer, self.socket.cancel_sent_to(peer).map(|()| Moment::now().since(start)));
-        }
     }
 
     /// A send with control messages. Returns the cookie if it registered a region.
@@ -315,6 +306,10 @@ impl Transport for Rds {
             cleared.for_each(|peer| sink(Event::Unblocked(peer), memory));
         }
         Ok(())
+    }
+
+    fn cancel(&mut self, peer: TaskId) -> Result<()> {
+        self.socket.cancel_sent_to(self.route.peer_task(peer)).cannot("cancel what was sent")
     }
 
     fn release(&mut self, cookie: Cookie, invalidate: bool) -> Result<()> {

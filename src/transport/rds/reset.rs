@@ -195,6 +195,11 @@ impl ResetWatch {
         Ok(Self { socket: open()?, carrier, target, paths: Vec::new(), conn_reset: None })
     }
 
+    /// Keeps a reset that the caller knows of from being seen again.
+    pub fn forget(&mut self) {
+        (self.paths, self.conn_reset) = (Vec::new(), None);
+    }
+
     /// Whether the connection has been reset since the last call.
     pub fn look(&mut self) -> bool {
         match self.carrier {

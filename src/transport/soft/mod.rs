@@ -32,6 +32,8 @@ use crate::sys::stream;
 use crate::time::Moment;
 
 pub const NAME: &str = "soft";
+/// No output of a soft run may pass for a test of the kernel.
+pub const DESCRIPTION: &str = "the soft transport (RDS in user space over TCP; no kernel RDS is tested)";
 
 /// The listener of a task at the passive end, or `None` if the port is taken.
 pub fn bind(address: SocketAddr, tos: u8) -> Result<Option<Socket>> {
@@ -267,6 +269,11 @@ impl Transport for Soft {
 
     fn release(&mut self, cookie: Cookie, _invalidate: bool) -> Result<()> {
         self.regions.release(cookie);
+        Ok(())
+    }
+
+    fn cancel(&mut self, peer: TaskId) -> Result<()> {
+        self.hang_up(peer);
         Ok(())
     }
 

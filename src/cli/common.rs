@@ -1,0 +1,271 @@
+//! The options that every kind of test has: where the peer is, how long and how hard to run, and
+//! what to do with the results.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::commands::sweep::Sweep;
+use crate::control::dial::Call;
+use crate::failure::{Failure, Result};
+use crate::host::CpuList;
+use crate::net;
+use crate::plan::{DEFAULT_PORT, Pace, Schedule, require};
+use crate::report::Reporter;
+use crate::report::details::{Details, Shown};
+use crate::report::hdr_log::HdrLog;
+use crate::report::jsonl::JsonLines;
+use crate::report::notices::Notices;
+use crate::report::sweep_table::SweepTable;
+use crate::supervisor::{Gates, Preferences, RttLimit};
+use crate::units::{parse_duration, parse_duration_in, parse_number, parse_rate};
+
+#[derive(clap::Args, Clone, Debug)]
+#[command(next_help_heading = "Addresses")]
+pub struct AddressArgs {
+    /// The local address [default: that of the control connection]
+    #[arg(short, long, value_name = "ADDRESS")]
+    pub recv_addr: Option<String>,
+
+    /// The peer's address or name; makes this the active end
+    #[arg(short, long, value_name = "ADDRESS")]
+    pub send_addr: Option<String>,
+
+    /// The control port; the tasks use those above it. At the passive end, 0 takes any free ports
+    #[arg(short, long, value_name = "PORT", default_value_t = DEFAULT_PORT, value_parser = parse_number::<u16>)]
+    pub port: u16,
+
+    /// Try a refused or unreachable control connection again, once a second
+    #[arg(long, value_name = "N", default_value = "0", value_parser = parse_number::<u32>)]
+    connect_retries: u32,
+
+    /// Give up on an attempt to connect after this long
+    #[arg(long, value_name = "DURATION", default_value = "10", value_parser = parse_duration)]
+    connect_timeout: Duration,
+}
+
+impl AddressArgs {
+    /// `-r` and `-s`, in one family. The wildcard as `-r` is kept only where there is no `-s`.
+    pub fn resolve(&self) -> Result<(Option<SocketAddr>, Option<SocketAddr>)> {
+        let find =
+            |text: &Option<String>, like| text.as_deref().map(|text| net::resolve(text, like)).transpose();
+        let peer = find(&self.send_addr, find(&self.recv_addr, None)?)?;
+        let local =
+            find(&self.recv_addr, peer)?.filter(|local| peer.is_none() || !local.ip().is_unspecified());
+        let mixed = local.zip(peer).is_some_and(|(local, peer)| local.is_ipv4() != peer.is_ipv4());
+        require(!mixed, "-r and -s are of different families: give two IPv4 or two IPv6 addresses")?;
+        Ok((local, peer))
+    }
+
+    pub fn call(&self, from: Option<SocketAddr>, peer: SocketAddr) -> Result<Call> {
+        require(self.port != 0, "-p 0 is for the passive end: give the active end the port that it prints")?;
+        Ok(Call {
+            from,
+            to: net::with_port(peer, self.port),
+            retries: self.connect_retries,
+            timeout: self.connect_timeout,
+        })
+    }
+}
+
+#[derive(clap::Args, Clone, Debug)]
+#[command(next_help_heading = "Time and load")]
+pub struct LoadArgs {
+    /// The measured time [default: endless]
+    #[arg(short = 'T', long, value_name = "DURATION", value_parser = parse_duration)]
+    pub time: Option<Duration>,
+
+    /// Stop after this many requests per end
+    #[arg(long, value_name = "N", value_parser = parse_number::<u64>)]
+    pub count: Option<u64>,
+
+    /// Uncounted traffic before the measurement [default: 2, or 0 with --count]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    pub warmup: Option<Duration>,
+
+    /// The time between rows [default: 1]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    pub interval: Option<Duration>,
+
+    /// Pace each end to this many requests a second
+    #[arg(long, value_name = "N", value_parser = parse_rate)]
+    rate: Option<f64>,
+
+    /// Pace each pair to this many bytes a second, acks and RDMA included
+    #[arg(long, value_name = "BYTES", value_parser = parse_rate)]
+    bandwidth: Option<f64>,
+
+    /// Space paced requests at random rather than evenly
+    #[arg(long)]
+    poisson: bool,
+
+    /// Fail when a pair makes no progress for this long; 0 is never [default: 30]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    stall_timeout: Option<Duration>,
+
+    /// Pin this end's tasks to these CPUs in turn, as in 0,2,8-11
+    #[arg(long, value_name = "LIST")]
+    cpus: Option<CpuList>,
+
+    /// The same for the passive end's tasks
+    #[arg(long, value_name = "LIST")]
+    peer_cpus: Option<CpuList>,
+
+    /// Run each point this many times, and show the spread and a 95% interval
+    #[arg(long, value_name = "N", default_value = "1", value_parser = parse_number::<u32>)]
+    pub repeat: u32,
+
+    /// Refuse a run that needs more memory at this end [default: what is available]
+    #[arg(long, value_name = "BYTES", value_parser = parse_number::<u64>)]
+    max_memory: Option<u64>,
+}
+
+impl LoadArgs {
+    pub fn schedule(&self) -> Schedule {
+        let default = Schedule::default();
+        Schedule {
+            time: self.time.unwrap_or_default(),
+            warmup: self.warmup.unwrap_or(if self.count.is_some() { Duration::ZERO } else { default.warmup }),
+            interval: self.interval.unwrap_or(default.interval),
+            count: self.count,
+            stall_timeout: self.stall_timeout.unwrap_or(default.stall_timeout),
+        }
+    }
+
+    pub fn pace(&self) -> Pace {
+        Pace { rate: self.rate, bandwidth: self.bandwidth, poisson: self.poisson }
+    }
+
+    pub fn peer_cpus(&self) -> Vec<usize> {
+        self.peer_cpus.clone().unwrap_or_default().0
+    }
+
+    /// Whether these options show that the user is measuring, and not only stressing.
+    pub fn asks_for_figures(&self) -> bool {
+        self.pace().is_set() || self.count.is_some() || self.cpus.is_some() || self.peer_cpus.is_some()
+    }
+}
+
+fn microseconds(text: &str) -> Result<Duration, String> {
+    parse_duration_in(text, Duration::from_micros(1))
+}
+
+#[derive(clap::Args, Clone, Debug)]
+#[command(next_help_heading = "Results")]
+pub struct ResultArgs {
+    /// Measure CPU use with a lowest-priority spinning process on each CPU
+    #[arg(short = 'c', long)]
+    report_cpu: bool,
+
+    /// Print a line on stderr for each round trip slower than this
+    #[arg(long, value_name = "US", value_parser = microseconds)]
+    show_outliers: Option<Duration>,
+
+    /// Print percentiles and outliers for each interval, and the whole picture at the end
+    #[arg(long)]
+    show_latency: bool,
+
+    /// Print each task's figures, with the slowest, the fastest and the spread
+    #[arg(long)]
+    per_task: bool,
+
+    /// Write JSON Lines to stdout, and nothing else
+    #[arg(long)]
+    pub json: bool,
+
+    /// Write JSON Lines to this file, beside the table
+    #[arg(long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+
+    /// Write each interval's round trips to this file as an HdrHistogram log
+    #[arg(long, value_name = "FILE")]
+    pub hdr_log: Option<PathBuf>,
+
+    /// A name for the run, stored with its results
+    #[arg(long, value_name = "TEXT")]
+    label: Option<String>,
+
+    /// Exit with status 4 below this many requests a second
+    #[arg(long, value_name = "N", value_parser = parse_rate)]
+    min_rate: Option<f64>,
+
+    /// Exit with status 4 above this latency, as in p99=500us or max=2ms; may be repeated
+    #[arg(long, value_name = "PERCENTILE=TIME")]
+    max_rtt: Vec<RttLimit>,
+}
+
+impl ResultArgs {
+    pub fn preferences(&self, load: &LoadArgs) -> Result<Preferences> {
+        require(
+            self.label.as_ref().is_none_or(|label| label.len() <= 1024),
+            "--label must be at most 1024 bytes",
+        )?;
+        Schedule { stall_timeout: load.stall_timeout.unwrap_or_default(), ..Schedule::default() }
+            .validate()?;
+        Ok(Preferences {
+            label: self.label.clone(),
+            cpus: load.cpus.clone().unwrap_or_default().0,
+            report_cpu: self.report_cpu,
+            max_memory: load.max_memory,
+            gates: Gates { min_rate: self.min_rate, max_rtt: self.max_rtt.clone() },
+            show_outliers: self.show_outliers.filter(|limit| !limit.is_zero()),
+            stall_timeout: load.stall_timeout,
+            ..Preferences::default()
+        })
+    }
+
+    /// The outputs that are for programs. If one cannot be opened, the others say so.
+    pub fn open(&self) -> Result<Reporter> {
+        let mut reporter = Reporter::default();
+        if self.json {
+            reporter.add(JsonLines::Stdout);
+        }
+        let opened = (|| {
+            self.output.iter().try_for_each(|path| JsonLines::create(path).map(|sink| reporter.add(sink)))?;
+            self.hdr_log.iter().try_for_each(|path| HdrLog::create(path).map(|sink| reporter.add(sink)))
+        })();
+        opened.map_err(|failure: Failure| reporter.finish(Err(failure.clone())).err().unwrap_or(failure))?;
+        Ok(reporter)
+    }
+
+    /// Adds the outputs that are for people: a row for each point of a sweep, or else the tables
+    /// that `add_tables` adds and the details after them.
+    pub fn add_text(
+        &self,
+        reporter: &mut Reporter,
+        sweep: &Sweep,
+        schedule: Schedule,
+        figures: bool,
+        add_tables: impl FnOnce(&mut Reporter),
+    ) {
+        if self.json {
+            return;
+        }
+        let show_outliers = self.show_outliers.is_some_and(|limit| !limit.is_zero());
+        reporter.add(Notices {
+            terse: !sweep.is_single(),
+            show_outliers,
+            show_latency: self.show_latency,
+            keep_going: false,
+        });
+        if sweep.is_single() {
+            add_tables(reporter);
+            let summary = figures
+                || self.show_latency
+                || self.per_task
+                || self.min_rate.is_some()
+                || !self.max_rtt.is_empty();
+            reporter.add(Details::new(Shown {
+                intervals: self.show_latency,
+                summary,
+                per_task: self.per_task,
+            }));
+        } else {
+            reporter.add(SweepTable::new(
+                sweep.points().len(),
+                sweep.repeats as usize,
+                schedule.warmup + schedule.time,
+            ));
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! Arguments to a command, and its outcome to an exit status.
+
+pub mod common;
+mod run;
+mod spelling;
+mod tether;
+mod workload;
+
+use std::ffi::OsString;
+
+use clap::{CommandFactory, Parser, Subcommand};
+pub use run::RunArgs;
+
+use crate::commands::{compare, report};
+use crate::failure::{Failure, Result, Status};
+use crate::report::Reporter;
+use crate::report::jsonl::JsonLines;
+
+const EXAMPLES: &str = "\
+Examples:
+  rds-stress --local -T 3                  both ends on this host, with or without RDS
+  rds-stress                               on one host: wait for a client
+  rds-stress -s HOST -q 4k -t 2 -d 2 -T 10 on the other: run against it";
+
+/// Stress tester and benchmark for RDS (Reliable Datagram Sockets)
+///
+/// Without -s this is the passive end, which waits for a client and runs what that asks for. With -s
+/// it is the active end. Either end may be the C rds-stress. Numbers are decimal, 0x hex or 0 octal,
+/// with an optional k, m or g (powers of 1024). Durations are seconds, or take a unit: us, ms, s, min, h.
+#[derive(Parser)]
+#[command(
+    name = "rds-stress",
+    version,
+    disable_version_flag = true,
+    args_conflicts_with_subcommands = true,
+    args_override_self = true,
+    infer_long_args = true,
+    max_term_width = 110,
+    after_help = EXAMPLES
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+
+    /// Print the version
+    #[arg(long, action = clap::ArgAction::Version)]
+    version: (),
+
+    #[command(flatten)]
+    run: RunArgs,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Compare two result files, point by point
+    Compare(compare::Args),
+    /// Draw result files as one self-contained HTML page
+    Report(report::Args),
+}
+
+/// The whole command line, for the manual and the shell completions.
+pub fn command() -> clap::Command {
+    Cli::command()
+}
+
+/// `args` includes the program's name.
+pub fn main(args: impl IntoIterator<Item = OsString>) -> Status {
+    let args = spelling::expand(args);
+    match Cli::try_parse_from(&args) {
+        Ok(Cli { command: None, run, .. }) => Status::of(run.run()),
+        Ok(Cli { command: Some(command), .. }) => Status::of(match command {
+            Command::Compare(args) => compare::run(&args),
+            Command::Report(args) => report::run(&args),
+        }),
+        Err(error) => {
+            let _ = error.print();
+            if error.use_stderr() && args.iter().any(|arg| arg == "--json") {
+                let mut reporter = Reporter::default();
+                reporter.add(JsonLines::Stdout);
+                reporter.refused(&usage(&error));
+            }
+            if error.use_stderr() { Status::USAGE } else { Status::OK }
+        }
+    }
+}
+
+/// Parses the options of a run, without the program's name.
+pub fn parse_run(args: impl IntoIterator<Item = impl Into<OsString>>) -> Result<RunArgs> {
+    let args = ["rds-stress".into()].into_iter().chain(args.into_iter().map(Into::into));
+    match Cli::try_parse_from(spelling::expand(args)).map_err(|error| usage(&error))? {
+        Cli { command: None, run, .. } => Ok(run),
+        _ => Err(Failure::usage("expected the options of a run, not a subcommand")),
+    }
+}
+
+fn usage(error: &clap::Error) -> Failure {
+    let text = error.to_string();
+    let first_paragraph = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+    Failure::usage(first_paragraph.split_whitespace().collect::<Vec<_>>().join(" "))
+}

@@ -1,0 +1,212 @@
+//! The command line without a subcommand: one end of a stress run, both, or a reset.
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::time::Duration;
+
+use ipnet::IpNet;
+
+use super::common::{AddressArgs, LoadArgs, ResultArgs};
+use super::tether;
+use super::workload::WorkloadArgs;
+use crate::commands::active::{self, Errand, at_point};
+use crate::commands::passive::{self, Terms};
+use crate::commands::sweep::{Axis, Sweep};
+use crate::commands::{End, local, reset, stress};
+use crate::control::lobby::Lobby;
+use crate::failure::{Failure, Result};
+use crate::plan::{Plan, TransportChoice, require};
+use crate::report::classic::Table;
+use crate::supervisor::Preferences;
+use crate::units::{parse_duration, parse_number};
+use crate::wire::header;
+
+fn network(text: &str) -> Result<IpNet, String> {
+    text.parse()
+        .or_else(|_| text.parse::<IpAddr>().map(IpNet::from))
+        .map_err(|_| "expected an address, or a network such as 192.0.2.0/24".into())
+}
+
+fn axis(text: &str) -> Result<Axis, String> {
+    Axis::parse(text, stress::SWEEP_KEYS)
+}
+
+#[derive(clap::Args, Clone, Debug)]
+pub struct RunArgs {
+    /// Run both ends on this host, on free ports
+    #[arg(long, conflicts_with_all = ["send_addr", "persist", "reset"])]
+    pub local: bool,
+
+    /// Drop the connection to -s (0.0.0.0 or :: for all from -r) and exit
+    #[arg(long)]
+    pub reset: bool,
+
+    #[command(flatten)]
+    pub addresses: AddressArgs,
+
+    #[command(flatten)]
+    workload: WorkloadArgs,
+
+    #[command(flatten)]
+    pub load: LoadArgs,
+
+    /// Run once for each value of q, a, D, I, d, t, Q or rate, as in q=64..1M (doubling) or
+    /// t=1,4,16; several make a matrix
+    #[arg(long, value_name = "KEY=VALUES", value_parser = axis)]
+    pub sweep: Vec<Axis>,
+
+    #[command(flatten)]
+    pub results: ResultArgs,
+
+    /// Print only the summary, with no rows
+    #[arg(short = 'z', long)]
+    report_summary: bool,
+
+    /// Print the main options before the run
+    #[arg(long)]
+    show_params: bool,
+
+    /// Print comma-separated lines with the kernel's counters in place of the rows
+    #[arg(long)]
+    show_perfdata: bool,
+
+    /// Print a histogram of the round trips at the end
+    #[arg(long)]
+    show_histogram: bool,
+
+    #[command(flatten)]
+    pub passive: PassiveArgs,
+
+    #[command(flatten)]
+    process: ProcessArgs,
+}
+
+#[derive(clap::Args, Clone, Debug)]
+#[command(next_help_heading = "Passive end")]
+pub struct PassiveArgs {
+    /// Serve one client after another, and tell any other that this end is busy
+    #[arg(long, conflicts_with = "send_addr")]
+    pub persist: bool,
+
+    /// Exit with status 1 if no client has come within this time
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    accept_timeout: Option<Duration>,
+
+    /// Serve only clients from these networks; may be repeated
+    #[arg(long, value_name = "CIDR", value_delimiter = ',', value_parser = network)]
+    allow: Vec<IpNet>,
+}
+
+#[derive(clap::Args, Clone, Debug)]
+#[command(next_help_heading = "Processes")]
+struct ProcessArgs {
+    /// Run both parents as SCHED_RR 1; tasks always run at nice +5
+    #[arg(short = 'R', long)]
+    rtprio: bool,
+
+    /// Bind this end's processes to a NUMA node
+    #[arg(short = 'g', long, value_name = "NODE", value_parser = parse_number::<u32>)]
+    lgrpid: Option<u32>,
+
+    /// After Ctrl-C or the parent's death, tasks issue and time RDS_CANCEL_SENT_TO for each peer port
+    #[arg(long)]
+    cancel_sent_to: bool,
+
+    /// The parent dies by SIGALRM this far into the measurement, with traffic in flight
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    abort_after: Option<Duration>,
+
+    /// Treat the end of stdin as SIGTERM, so as not to outlive an ssh session
+    #[arg(long)]
+    tether: bool,
+}
+
+impl RunArgs {
+    pub(super) fn run(&self) -> Result<()> {
+        let mut end = End::new(self.results.open()?, Preferences::default())?;
+        let outcome = self.dispatch(&mut end);
+        end.reporter.finish(outcome)
+    }
+
+    fn dispatch(&self, end: &mut End) -> Result<()> {
+        let (local, peer) = self.addresses.resolve()?;
+        let is_active = self.local || (peer.is_some() && !self.reset);
+        let sweep = if is_active {
+            Sweep::new(self.sweep.clone(), self.load.repeat)?
+        } else {
+            Sweep::new(Vec::new(), 1)?
+        };
+        let figures = self.local || (is_active && self.load.asks_for_figures());
+        self.results.add_text(&mut end.reporter, &sweep, self.load.schedule(), figures, |reporter| {
+            reporter.add(Table::new(self.show_histogram))
+        });
+        if self.reset {
+            let peer = peer
+                .ok_or_else(|| Failure::usage("--reset needs the peer whose connection to drop: add -s"))?;
+            return reset::run(&mut end.reporter, self.workload.transport, local, peer, self.workload.tos);
+        }
+        end.preferences = Preferences {
+            abort_after: self.process.abort_after.filter(|delay| !delay.is_zero()),
+            cancel_sent_to: self.process.cancel_sent_to,
+            persistent: self.passive.persist,
+            ..self.results.preferences(&self.load)?
+        };
+        self.process.lgrpid.into_iter().try_for_each(crate::host::pin_to_node)?;
+        let _tether = self.process.tether.then(tether::tie).transpose()?;
+        if !is_active {
+            return self.serve(end, local);
+        }
+        let local = local.filter(|local| !local.ip().is_unspecified());
+        let peer = peer.or(local).unwrap_or((Ipv4Addr::LOCALHOST, 0).into());
+        let mut addresses = self.addresses.clone();
+        // A local run has free ports whatever -p says.
+        addresses.port = addresses.port.max(self.local.into());
+        let errand = Errand {
+            test: self.plan(peer.ip())?,
+            sweep,
+            call: addresses.call(local, peer)?,
+            peer_cpus: self.load.peer_cpus(),
+        };
+        if self.local {
+            local::run(end, errand, self.workload.transport.is_none())
+        } else {
+            active::run(end, &errand)
+        }
+    }
+
+    fn serve(&self, end: &mut End, local: Option<SocketAddr>) -> Result<()> {
+        let terms = Terms {
+            transport: self.workload.transport,
+            free_ports: self.addresses.port == 0,
+            accept_timeout: self.passive.accept_timeout.unwrap_or_default(),
+        };
+        passive::run(end, Lobby::open(local, self.addresses.port, self.passive.allow.clone())?, terms)
+    }
+
+    /// The active end's plan for a peer of this family. In a sweep it is that of the first sound
+    /// point, and the others are checked when their turn comes.
+    pub fn plan(&self, peer: IpAddr) -> Result<Plan> {
+        let header_len = header::len_for(peer);
+        let mut plan = Plan {
+            workload: self.workload.to_workload(header_len),
+            schedule: self.load.schedule(),
+            pace: self.load.pace(),
+            port: self.addresses.port,
+            report_summary: self.report_summary,
+            show_params: self.show_params,
+            show_perfdata: self.show_perfdata,
+            rtprio: self.process.rtprio,
+        };
+        if self.local && self.workload.transport.is_none() && !plan.workload.inject.is_empty() {
+            plan.workload.transport = TransportChoice::Soft;
+        }
+        let sweep = Sweep::new(self.sweep.clone(), self.load.repeat)?;
+        require(
+            sweep.is_single() || plan.schedule.is_bounded(),
+            "the runs of a sweep must end: add -T or --count",
+        )?;
+        let checked =
+            |point| at_point(&plan, point).and_then(|plan| plan.validate(header_len).map(|()| plan));
+        let points = sweep.points();
+        points.iter().map(checked).find(Result::is_ok).unwrap_or_else(|| checked(&points[0]))
+    }
+}

@@ -1,0 +1,185 @@
+//! The options that say what traffic a stress run makes. The active end's are the ones that count.
+
+use std::time::Duration;
+
+use crate::plan::{Injection, RdmaMode, TransportChoice, Workload};
+use crate::units::{parse_duration, parse_number};
+
+fn switch(text: &str) -> Result<bool, String> {
+    parse_number::<u32>(text).map(|number| number != 0).map_err(|_| "expected 0 or 1".into())
+}
+
+fn mode(text: &str) -> Result<RdmaMode, String> {
+    Ok(parse_number::<u8>(text)?.try_into()?)
+}
+
+#[derive(clap::Args, Clone, Debug)]
+#[command(next_help_heading = "Workload")]
+pub struct WorkloadArgs {
+    /// What carries the messages [default: rds; with --local, soft where rds cannot]
+    #[arg(long, env = "RDS_STRESS_TRANSPORT", value_name = "NAME", hide_env_values = true)]
+    pub transport: Option<TransportChoice>,
+
+    /// Size of a request, header included; at most 1m
+    #[arg(short = 'q', long, value_name = "BYTES", default_value = "1024", value_parser = parse_number::<u32>)]
+    req_bytes: u32,
+
+    /// Size of an ack [default: the header, 63 on IPv4 and 96 on IPv6]
+    #[arg(short, long, value_name = "BYTES", value_parser = parse_number::<u32>)]
+    ack_bytes: Option<u32>,
+
+    /// Requests outstanding from each task to each of the peer's; at most 65535
+    #[arg(short, long, value_name = "N", default_value = "1", value_parser = parse_number::<u32>)]
+    depth: u32,
+
+    /// Tasks at each end, each of which talks to all of the other's; at most 1024
+    #[arg(short, long, value_name = "N", default_value = "1", value_parser = parse_number::<u16>)]
+    tasks: u16,
+
+    /// Only the active end sends requests
+    #[arg(short, long)]
+    one_way: bool,
+
+    /// Type of service, 0 to 255
+    #[arg(short = 'Q', long, value_name = "TOS", default_value = "0", value_parser = parse_number::<u8>)]
+    pub tos: u8,
+
+    /// Check every byte of every message and RDMA buffer
+    #[arg(short, long)]
+    verify: bool,
+
+    /// Ask for a completion for each send, and send again what is reported as dropped
+    #[arg(long = "async")]
+    async_send: bool,
+
+    /// Have the kernel say when congestion ends; with 0, try again on a timer
+    #[arg(long, value_name = "0|1", default_value = "1", value_parser = switch, action = clap::ArgAction::Set)]
+    use_cong_monitor: bool,
+
+    /// Do not ask UEK for the count of queued bytes with each message
+    #[arg(long)]
+    disable_inq: bool,
+
+    /// Alternate strictly: fill every window, then wait until all are empty
+    #[arg(long)]
+    always_bursty: bool,
+
+    /// The same, in step with all other such processes on the host
+    #[arg(long)]
+    sync_always_bursty: bool,
+
+    /// Never sleep: the lowest latency, for a whole CPU per task at both ends
+    #[arg(long)]
+    busy_poll: bool,
+
+    /// Trace each message and completion on stderr
+    #[arg(short = 'V', long)]
+    trace: bool,
+
+    #[command(flatten)]
+    rdma: RdmaArgs,
+
+    #[command(flatten)]
+    faults: FaultArgs,
+}
+
+#[derive(clap::Args, Clone, Debug)]
+#[command(next_help_heading = "RDMA")]
+struct RdmaArgs {
+    /// Each request also moves buffers of this size by RDMA
+    #[arg(short = 'D', long, value_name = "BYTES", default_value = "0", value_parser = parse_number::<u32>)]
+    rdma_bytes: u32,
+
+    /// How many such buffers; at most 512, and 1m in all
+    #[arg(short = 'I', long, value_name = "N", default_value = "1", value_parser = parse_number::<u32>)]
+    rdma_buffers: u32,
+
+    /// What the responder does: 0 alternates, 1 reads, 2 writes
+    #[arg(short = 'M', long, value_name = "MODE", default_value = "0", value_parser = mode)]
+    rdma_mode: RdmaMode,
+
+    /// Have the kernel free a region after one use
+    #[arg(long, value_name = "0|1", default_value = "0", value_parser = switch, action = clap::ArgAction::Set)]
+    rdma_use_once: bool,
+
+    /// Register regions by socket option, where the kernel can, and not with the send
+    #[arg(long, value_name = "0|1", default_value = "0", value_parser = switch, action = clap::ArgAction::Set)]
+    rdma_use_get_mr: bool,
+
+    /// Keep regions for the whole run
+    #[arg(long, value_name = "0|1", default_value = "0", value_parser = switch, action = clap::ArgAction::Set)]
+    rdma_cache_mrs: bool,
+
+    /// Have the adapter hold an ack until its read is done; with 0, wait for the completion instead
+    #[arg(long, value_name = "0|1", default_value = "1", value_parser = switch, action = clap::ArgAction::Set)]
+    rdma_use_fence: bool,
+
+    /// No effect: operations are always notified
+    #[arg(long, value_name = "0|1", value_parser = switch)]
+    rdma_use_notify: Option<bool>,
+
+    /// Offset of the buffers from a page boundary
+    #[arg(long, value_name = "BYTES", default_value = "0", value_parser = parse_number::<u32>)]
+    rdma_alignment: u32,
+
+    /// Report how often, and how soon, remote keys are issued again
+    #[arg(long)]
+    rdma_key_o_meter: bool,
+}
+
+#[derive(clap::Args, Clone, Debug)]
+#[command(next_help_heading = "Resets and faults")]
+struct FaultArgs {
+    /// Reset the connection this often during the run
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    reset_every: Option<Duration>,
+
+    /// Count faults and carry on; the exit status is still 1
+    #[arg(long)]
+    keep_going: bool,
+
+    /// On soft, damage this share of the messages: drop, duplicate, reorder, corrupt, delay,
+    /// send-error, remote-error
+    #[arg(long, value_name = "KIND=RATE,...")]
+    inject: Option<Injection>,
+
+    /// Repeat the dice of --inject and --poisson [default: a new one, recorded with the result]
+    #[arg(long, value_name = "N", value_parser = parse_number::<u32>)]
+    seed: Option<u32>,
+}
+
+impl WorkloadArgs {
+    pub fn to_workload(&self, header_len: usize) -> Workload {
+        let Self { rdma, faults, .. } = self;
+        Workload {
+            transport: self.transport.unwrap_or_default(),
+            tasks: self.tasks,
+            depth: self.depth,
+            req_bytes: self.req_bytes,
+            ack_bytes: self.ack_bytes.filter(|bytes| *bytes > 0).unwrap_or(header_len as u32),
+            one_way: self.one_way,
+            tos: self.tos,
+            rdma_bytes: rdma.rdma_bytes,
+            rdma_buffers: rdma.rdma_buffers,
+            rdma_mode: rdma.rdma_mode,
+            rdma_use_once: rdma.rdma_use_once,
+            rdma_use_get_mr: rdma.rdma_use_get_mr,
+            rdma_cache_mrs: rdma.rdma_cache_mrs,
+            rdma_use_fence: rdma.rdma_use_fence,
+            rdma_alignment: rdma.rdma_alignment,
+            rdma_key_o_meter: rdma.rdma_key_o_meter,
+            use_cong_monitor: self.use_cong_monitor,
+            async_send: self.async_send,
+            verify: self.verify,
+            trace: self.trace,
+            disable_inq: self.disable_inq,
+            always_bursty: self.always_bursty || self.sync_always_bursty,
+            sync_always_bursty: self.sync_always_bursty,
+            keep_going: faults.keep_going,
+            busy_poll: self.busy_poll,
+            reset_every: faults.reset_every.unwrap_or_default(),
+            inject: faults.inject.clone().unwrap_or_default(),
+            seed: faults.seed.unwrap_or_else(|| crate::host::random() as u32),
+        }
+    }
+}

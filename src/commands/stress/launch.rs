@@ -1,0 +1,230 @@
+//! From an agreed run to forked tasks under a supervisor.
+
+use std::time::Duration;
+
+use super::carriage::{Berth, Berths, Carriage};
+use crate::engine::{Dialect, Setup};
+use crate::failure::{Context, Failure, Result};
+use crate::plan::{Plan, Route, TaskId, Workload};
+use crate::report::record::{Buffers, Event, EventKind, Role, Start, Summary};
+use crate::supervisor::{self, Crew, Extras, Means, Profile, Resets, Session};
+use crate::task::post::{Phase, Post};
+use crate::task::{Ending, Task};
+use crate::time::Moment;
+use crate::transport::Transport;
+use crate::transport::faulty::Faulty;
+use crate::transport::rds::reset::{ResetWatch, Resetter, Target};
+use crate::transport::rds::{Notices, Rds};
+use crate::transport::soft::remote_reset::Doorbell;
+use crate::transport::soft::{self, Soft, Wiring};
+use crate::wire::header::Seq;
+use crate::{net, text};
+
+pub struct Launch<'a> {
+    pub plan: &'a Plan,
+    pub carriage: Carriage,
+    pub route: Route,
+    pub dialect: Dialect,
+    pub header_len: usize,
+    pub cpus: &'a [usize],
+}
+
+impl Launch<'_> {
+    pub fn run(&self, session: &mut Session<'_>, mut start: Start, berths: Berths) -> Result<Summary> {
+        let (plan, workload, preferences) = (self.plan, &self.plan.workload, session.preferences);
+        let resets = self.resets(session.role)?;
+        if plan.rtprio {
+            crate::sys::process::become_real_time().map_err(|_| {
+                Failure::new("-R needs CAP_SYS_NICE or an rtprio limit: run as root, or drop -R")
+            })?;
+        }
+        let mut crew = Crew::new(workload.tasks, self.cpus)?;
+        for berth in berths.all {
+            crew.hire(berth.raw_fd().as_slice(), preferences.cancel_sent_to, |task, post| {
+                let setup = self.setup(session.role, task, preferences.show_outliers);
+                self.work(setup, berth, post, preferences.cancel_sent_to)
+            })?;
+        }
+        start.transport = Some(self.carriage.name().into());
+        session.announce(start);
+        self.explain(session);
+        let mut extras = StressExtras { workload, buffers: self.carriage.buffers(workload) };
+        Ok(supervisor::supervise(session, &self.profile(session.role), crew, resets, &mut extras))
+    }
+
+    fn explain(&self, session: &mut Session<'_>) {
+        match &self.carriage {
+            Carriage::Soft if session.preferences.transport_is_named => {}
+            Carriage::Soft => session
+                .reporter
+                .once(Event::now(EventKind::Notice, format!("running on {}", soft::DESCRIPTION))),
+            Carriage::Kernel(kernel) => {
+                let stand_ins = kernel
+                    .stand_ins(&self.plan.workload)
+                    .into_iter()
+                    .map(|line| Event::now(EventKind::Notice, line));
+                let warnings = kernel
+                    .warnings(&self.plan.workload)
+                    .into_iter()
+                    .map(|line| Event::now(EventKind::Warning, line));
+                stand_ins.chain(warnings).for_each(|event| session.reporter.once(event));
+            }
+        }
+    }
+
+    /// Only the active end causes resets.
+    fn resets(&self, role: Role) -> Result<Resets> {
+        let workload = &self.plan.workload;
+        let every = if role == Role::Active { workload.reset_every } else { Duration::ZERO };
+        let means = match self.carriage {
+            Carriage::Soft => {
+                let public_name = (self.token() ^ self.token() >> 32) as u32;
+                Means::Soft(
+                    Doorbell::install(self.route, workload.tos, public_name).cannot("listen for --reset")?,
+                )
+            }
+            Carriage::Kernel(kernel) => {
+                let target = Target { local: self.route.local, peer: self.route.peer, tos: workload.tos };
+                let resetter =
+                    (!every.is_zero()).then(|| Resetter::new(workload.transport, target)).transpose()?;
+                resetter.iter().try_for_each(Resetter::check_privilege)?;
+                Means::Kernel(ResetWatch::new(kernel.carrier, target)?.into(), resetter)
+            }
+        };
+        Ok(Resets::new(means, every))
+    }
+
+    fn token(&self) -> u64 {
+        if let Dialect::Ours { run } = self.dialect { run } else { 0 }
+    }
+
+    fn profile(&self, role: Role) -> Profile {
+        let (plan, workload) = (self.plan, &self.plan.workload);
+        let makes_requests = !workload.one_way || role == Role::Active;
+        Profile {
+            transport: self.carriage.name().into(),
+            schedule: plan.schedule,
+            makes_requests,
+            request_bytes: workload.req_bytes.into(),
+            ack_bytes: workload.ack_bytes.into(),
+            window: workload.pairs() * u64::from(workload.depth),
+            target_rate: plan
+                .pair_rate()
+                .filter(|_| makes_requests)
+                .map(|rate| rate * workload.pairs() as f64),
+            poisson: plan.pace.poisson,
+            keep_going: workload.keep_going,
+            busy_poll: workload.busy_poll,
+            rdma: workload.has_rdma(),
+            balanced: true,
+            kernel_counters: matches!(self.carriage, Carriage::Kernel(_)),
+        }
+    }
+
+    fn setup(&self, role: Role, task: TaskId, outliers: Option<Duration>) -> Setup {
+        let (notify_all, offers_outlive_failure) = match self.carriage {
+            Carriage::Soft => (self.plan.workload.async_send, false),
+            Carriage::Kernel(kernel) => {
+                (matches!(kernel.notices, Notices::AsyncSend | Notices::ZeroCopy), kernel.get_mr)
+            }
+        };
+        Setup {
+            workload: self.plan.workload.clone(),
+            role,
+            task,
+            route: self.route,
+            dialect: self.dialect,
+            header_len: self.header_len,
+            notify_all,
+            offers_outlive_failure,
+            pair_rate: self.plan.pair_rate(),
+            poisson: self.plan.pace.poisson,
+            stall_timeout: self.plan.schedule.stall_timeout,
+            outlier_nanos: outliers.map_or(u64::MAX, |limit| limit.as_nanos() as u64),
+            first_seq: Seq(0),
+        }
+    }
+
+    /// In the child. This is the one place where the transport is chosen; the loop is generic.
+    fn work(&self, setup: Setup, berth: Berth, post: Post<'_>, cancel: bool) -> Result<()> {
+        let workload = &self.plan.workload;
+        match berth {
+            Berth::Kernel(socket, kernel) => {
+                let varies = workload.verify && self.dialect != Dialect::C;
+                let transport =
+                    Rds::new(socket, kernel, self.route, workload, (!varies).then_some(self.header_len))?;
+                self.drive(setup, transport, post, cancel)
+            }
+            Berth::Soft(listener) => {
+                let wiring =
+                    Wiring { route: self.route, task: setup.task, token: self.token(), tos: workload.tos };
+                let transport = Soft::new(wiring, listener, workload)?;
+                if workload.inject.is_empty() {
+                    return self.drive(setup, transport, post, cancel);
+                }
+                let injected = &post.desk.stats.injected;
+                let faulty = Faulty::new(
+                    transport,
+                    workload.inject.clone(),
+                    setup.seed(),
+                    workload.tasks,
+                    self.header_len,
+                    injected,
+                );
+                self.drive(setup, faulty, post, cancel)
+            }
+        }
+    }
+
+    fn drive(&self, setup: Setup, transport: impl Transport, post: Post<'_>, cancel: bool) -> Result<()> {
+        let tasks = self.plan.workload.tasks;
+        let share = self.plan.schedule.share_of_count(setup.task.0, tasks);
+        let mut task = Task::new(setup, share, cancel, transport, post)?;
+        let ending = task.run()?;
+        // After a drain there is nothing left to cancel.
+        if cancel && (ending == Ending::Orphaned || !task.post.desk.has_reached(Phase::Settle)) {
+            for peer in TaskId::all(tasks) {
+                let start = Moment::now();
+                task.transport.cancel(peer).inspect_err(Failure::show)?;
+                let (address, millis) =
+                    (net::classic(self.route.peer_task(peer)), Moment::now().since(start).as_millis());
+                text::warn(format_args!(
+                    "RDS_CANCEL_SENT_TO({address})[{}] took {millis} msec",
+                    std::process::id()
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+struct StressExtras<'a> {
+    workload: &'a Workload,
+    buffers: Buffers,
+}
+
+impl Extras for StressExtras<'_> {
+    fn summary(&mut self, summary: &mut Summary, crew: &Crew) {
+        summary.buffers = Some(self.buffers);
+        let kinds = self.workload.inject.0.keys();
+        summary.injected =
+            kinds.map(|kind| (kind.name(), crew.total(|stats| &stats.injected[*kind as usize]))).collect();
+        if self.workload.rdma_key_o_meter {
+            let reissued = crew.total(|stats| &stats.keys.reissued);
+            let soonest = crew
+                .desks
+                .iter()
+                .map(|desk| desk.stats.keys.soonest_nanos.get())
+                .filter(|nanos| *nanos > 0)
+                .min();
+            let mean = crew.total(|stats| &stats.keys.total_nanos).checked_div(reissued);
+            let [soonest, mean] = [soonest, mean].map(|nanos| nanos.map(|nanos| nanos as f64 / 1e3));
+            summary.details.extend([
+                ("keys_issued".into(), crew.total(|stats| &stats.keys.issued).into()),
+                ("keys_reissued".into(), reissued.into()),
+                ("key_reissue_soonest_us".into(), soonest.into()),
+                ("key_reissue_mean_us".into(), mean.into()),
+            ]);
+        }
+    }
+}

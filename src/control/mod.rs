@@ -1,0 +1,215 @@
+//! The TCP connection between the two parents.
+
+pub mod dial;
+pub mod greeting;
+pub mod lobby;
+mod stream;
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use nix::poll::{PollFd, PollFlags};
+pub use stream::Stream;
+
+use crate::failure::{Context, Failure, Result};
+use crate::sys::signals::Signals;
+use crate::text::printable;
+use crate::time::Moment;
+use crate::wire::channel::{self, Message};
+
+/// How long the other parent may take over a step that involves no traffic.
+pub const PATIENCE: Duration = Duration::from_secs(30);
+
+/// The other end's parent. The C tool's few bytes are translated to and from [`Message`]s, so the
+/// rest of the program follows one protocol.
+pub struct Peer {
+    stream: Stream,
+    language: Language,
+    /// The peer has gone, or cannot be understood.
+    lost: bool,
+    /// The run being set up was refused by the peer.
+    refused: bool,
+}
+
+enum Language {
+    Ours,
+    C {
+        /// The byte that says our tasks are up, if the peer waits for one.
+        our_ready: Option<u8>,
+        its_ready: Readiness,
+    },
+}
+
+#[derive(PartialEq, Eq)]
+enum Readiness {
+    /// It has said so already, by sending or echoing GO.
+    Implied,
+    Awaited,
+    Reported,
+}
+
+impl Peer {
+    fn ours(stream: Stream) -> Self {
+        Self { stream, language: Language::Ours, lost: false, refused: false }
+    }
+
+    /// After JSON options, both ends send one more byte when their tasks are up.
+    fn c_tool(stream: Stream, json: bool, go_to_echo: Option<u8>) -> Self {
+        let language = match json {
+            true => Language::C { our_ready: Some(channel::GO_JSON), its_ready: Readiness::Awaited },
+            false => Language::C { our_ready: go_to_echo, its_ready: Readiness::Implied },
+        };
+        Self { stream, language, lost: false, refused: false }
+    }
+
+    pub fn is_ours(&self) -> bool {
+        matches!(self.language, Language::Ours)
+    }
+
+    pub fn raw_fd(&self) -> std::os::fd::RawFd {
+        self.stream.raw_fd()
+    }
+
+    pub fn is_lost(&self) -> bool {
+        self.lost
+    }
+
+    /// Gives up on the peer, so that nothing waits for it again.
+    pub fn abandon(&mut self) {
+        self.lost = true;
+    }
+
+    pub fn local_address(&self) -> SocketAddr {
+        self.stream.local
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.stream.remote
+    }
+
+    pub fn last_heard(&self) -> Moment {
+        self.stream.last_heard
+    }
+
+    /// What to poll for, unless nothing more can come.
+    pub fn poll_fd(&self) -> Option<PollFd<'_>> {
+        self.stream.poll_fd().filter(|_| !self.lost)
+    }
+
+    /// Never blocks. A peer that has gone shows in [`Self::next_message`].
+    pub fn tell(&mut self, message: &Message) {
+        match (&mut self.language, message) {
+            (Language::Ours, Message::Heartbeat) if self.stream.is_backed_up() => {}
+            (Language::Ours, _) => self.stream.write(&channel::encode(message)),
+            (Language::C { our_ready, .. }, Message::Ready) => self.stream.write(our_ready.take().as_slice()),
+            (Language::C { .. }, Message::Stop { .. } | Message::Refuse { .. } | Message::Result { .. }) => {
+                self.stream.shut_down()
+            }
+            (Language::C { .. }, _) => {}
+        }
+    }
+
+    /// The next message that has arrived, if any. Never blocks.
+    pub fn next_message(&mut self) -> Result<Option<Message>> {
+        if self.lost {
+            return Ok(None);
+        }
+        self.stream.pump();
+        let Language::C { its_ready, .. } = &mut self.language else {
+            let message = self.next_frame();
+            self.lost = message.is_err();
+            return message;
+        };
+        if *its_ready == Readiness::Implied
+            || (*its_ready == Readiness::Awaited && self.stream.take_byte().is_some())
+        {
+            *its_ready = Readiness::Reported;
+            return Ok(Some(Message::Ready));
+        }
+        // The C tool ends a run by closing the connection, or with any further byte.
+        self.lost = self.stream.is_closed() || self.stream.take_byte().is_some();
+        Ok(self.lost.then_some(Message::Stop { signal: None }))
+    }
+
+    fn next_frame(&mut self) -> Result<Option<Message>> {
+        let address = self.address().ip();
+        let decoded = self.stream.take(|bytes| channel::decode(bytes, channel::MAX_FRAME));
+        match decoded
+            .map_err(|error| Failure::new(printable(&format!("cannot understand {address}: {error}"))))?
+        {
+            None if self.stream.is_closed() => {
+                Err(Failure::new(format!("the peer at {address} has died: its control connection closed")))
+            }
+            message => Ok(message),
+        }
+    }
+
+    /// Waits for the next step of setting up a run. A refusal comes back as the error that it is.
+    pub fn expect<T>(&mut self, signals: &mut Signals, wanted: impl Fn(Message) -> Option<T>) -> Result<T> {
+        let ends_the_wait = |message: &Message| {
+            matches!(message, Message::Refuse { .. }) || wanted(message.clone()).is_some()
+        };
+        match self.await_message(signals, ends_the_wait)? {
+            Message::Refuse { failure } => {
+                self.refused = true;
+                Err(refusal(&failure))
+            }
+            message => Ok(wanted(message).expect("it ended the wait")),
+        }
+    }
+
+    /// Waits for a message between runs, passing over what is left of the last one.
+    pub fn await_message(
+        &mut self,
+        signals: &mut Signals,
+        wanted: impl Fn(&Message) -> bool,
+    ) -> Result<Message> {
+        let deadline = Moment::now() + PATIENCE;
+        loop {
+            match self.next_message()? {
+                Some(message) if wanted(&message) => return Ok(message),
+                Some(_) if Moment::now() < deadline => {}
+                _ if !self.lost && wait(self.poll_fd(), signals, deadline)? => {}
+                _ => {
+                    self.lost = true;
+                    return Err(Failure::new(format!("the peer at {} does not answer", self.address().ip())));
+                }
+            }
+        }
+    }
+
+    /// Gives up on the run being set up, and tells the peer why unless it was the one to refuse.
+    pub fn refuse(&mut self, failure: &Failure) {
+        if !std::mem::take(&mut self.refused) {
+            self.tell(&Message::Refuse { failure: failure.clone() });
+        }
+    }
+
+    /// Lets what was said reach the peer. Closing with bytes unread would reset the connection.
+    pub fn part(mut self) {
+        if self.is_ours() && !self.lost {
+            self.tell(&Message::Goodbye);
+            self.stream.linger(Moment::now() + Duration::from_secs(1));
+        }
+    }
+}
+
+/// The peer's reason for not running, as a failure of ours.
+pub fn refusal(failure: &Failure) -> Failure {
+    let message = format!("the peer refused: {}", printable(&failure.message));
+    let shared = failure.status == crate::failure::Status::NO_ROOM_FOR_BURST;
+    if shared { Failure::with_status(failure.status, message) } else { Failure::new(message) }
+}
+
+/// Waits for `fd` outside a run, where SIGINT and SIGTERM simply end the command. Returns false at
+/// the deadline.
+fn wait(fd: Option<PollFd<'_>>, signals: &mut Signals, deadline: Moment) -> Result<bool> {
+    use std::os::fd::AsFd;
+    let mut fds: Vec<_> = fd.into_iter().chain([PollFd::new(signals.as_fd(), PollFlags::POLLIN)]).collect();
+    crate::sys::poll(&mut fds, deadline).cannot("wait for the peer")?;
+    signals.collect();
+    match signals.interrupt() {
+        Some(signal) => Err(Failure::interrupted(signal)),
+        None => Ok(Moment::now() < deadline),
+    }
+}

@@ -1,0 +1,134 @@
+//! A buffered TCP connection that never blocks, so that no peer can hold up a parent.
+
+use std::io::{self, ErrorKind, IoSlice, Read};
+use std::net::{Shutdown, SocketAddr};
+use std::os::fd::{AsFd, AsRawFd, RawFd};
+use std::time::Duration;
+
+use nix::poll::{PollFd, PollFlags};
+use socket2::{Socket, TcpKeepalive};
+
+use crate::net;
+use crate::time::Moment;
+
+pub struct Stream {
+    socket: Socket,
+    pub local: SocketAddr,
+    pub remote: SocketAddr,
+    pub last_heard: Moment,
+    inbox: Vec<u8>,
+    outbox: Vec<u8>,
+    closed: bool,
+    /// The parser has seen all of the inbox and wants more. Only then is more read, which bounds
+    /// the inbox by the parser's limits.
+    starved: bool,
+}
+
+impl Stream {
+    pub fn new(socket: Socket) -> io::Result<Self> {
+        let address = |address: socket2::SockAddr| {
+            address.as_socket().map(net::canonical).ok_or(ErrorKind::Unsupported)
+        };
+        // The last line of defence against a host that vanishes, for runs with no stall timeout.
+        socket.set_tcp_keepalive(&TcpKeepalive::new().with_time(Duration::from_secs(600)))?;
+        socket.set_tcp_nodelay(true)?;
+        Ok(Self {
+            local: address(socket.local_addr()?)?,
+            remote: address(socket.peer_addr()?)?,
+            socket,
+            last_heard: Moment::now(),
+            inbox: Vec::new(),
+            outbox: Vec::new(),
+            closed: false,
+            starved: true,
+        })
+    }
+
+    pub fn raw_fd(&self) -> RawFd {
+        self.socket.as_raw_fd()
+    }
+
+    pub fn poll_fd(&self) -> Option<PollFd<'_>> {
+        let room = if self.is_backed_up() { PollFlags::POLLOUT } else { PollFlags::empty() };
+        (!self.closed).then(|| PollFd::new(self.socket.as_fd(), PollFlags::POLLIN | room))
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.closed
+    }
+
+    pub fn is_backed_up(&self) -> bool {
+        !self.outbox.is_empty()
+    }
+
+    pub fn write(&mut self, bytes: &[u8]) {
+        self.outbox.extend(bytes);
+        self.flush();
+    }
+
+    fn flush(&mut self) {
+        if self.is_backed_up() {
+            match crate::sys::stream::send(&self.socket, &[IoSlice::new(&self.outbox)]) {
+                Ok(count) => drop(self.outbox.drain(..count)),
+                Err(error) if is_passing(&error) => {}
+                // The next read will say so, after whatever the peer said before it went.
+                Err(_) => self.outbox.clear(),
+            }
+        }
+    }
+
+    /// Writes and reads what can be without waiting.
+    pub fn pump(&mut self) {
+        self.flush();
+        if self.closed || !(self.starved || self.inbox.is_empty()) {
+            return;
+        }
+        let mut chunk = [0; 16 * 1024];
+        match self.socket.read(&mut chunk) {
+            Err(error) if is_passing(&error) => {}
+            Ok(0) | Err(_) => self.closed = true,
+            Ok(count) => {
+                self.inbox.extend(&chunk[..count]);
+                (self.last_heard, self.starved) = (Moment::now(), false);
+            }
+        }
+    }
+
+    /// Shows the unread bytes to `parse`, which returns a value and its length once there are enough.
+    pub fn take<T, E>(
+        &mut self,
+        parse: impl FnOnce(&[u8]) -> Result<Option<(T, usize)>, E>,
+    ) -> Result<Option<T>, E> {
+        let parsed = parse(&self.inbox)?;
+        self.starved = parsed.is_none();
+        Ok(parsed.map(|(value, len)| {
+            self.inbox.drain(..len);
+            value
+        }))
+    }
+
+    pub fn take_byte(&mut self) -> Option<u8> {
+        (!self.inbox.is_empty()).then(|| self.inbox.remove(0))
+    }
+
+    pub fn shut_down(&self) {
+        let _ = self.socket.shutdown(Shutdown::Write);
+    }
+
+    /// Finishes writing, and reads on until the peer has closed too or the deadline has passed.
+    pub fn linger(&mut self, deadline: Moment) {
+        while Moment::now() < deadline {
+            if !self.is_backed_up() {
+                self.shut_down();
+            }
+            let Some(fd) = self.poll_fd() else { return };
+            let _ = crate::sys::poll(&mut [fd], deadline);
+            self.inbox.clear();
+            self.pump();
+        }
+    }
+}
+
+fn is_passing(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted)
+}

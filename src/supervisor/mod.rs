@@ -1,0 +1,135 @@
+//! The parent of one end: it takes forked workers through a run in step with the other parent,
+//! samples them, and judges the result. It knows nothing of what the workers send.
+//!
+//! Whatever happens, a run ends with a summary and with no worker left.
+
+pub mod child;
+mod crew;
+mod gates;
+mod outages;
+mod phases;
+mod resets;
+mod sampler;
+mod soakers;
+mod verdict;
+mod vigil;
+
+use std::time::Duration;
+
+pub use crew::Crew;
+pub use gates::{Gates, RttLimit};
+pub use resets::{Means, Resets};
+pub use soakers::Soakers;
+pub use verdict::describe_faults;
+
+use crate::control::Peer;
+use crate::failure::Failure;
+use crate::plan::{Schedule, TaskId};
+use crate::report::record::{
+    Fields, Host, Interval, Record, Role, SCHEMA, Start, Summary, Timestamp, Totals,
+};
+use crate::report::{Raw, Reporter};
+use crate::sys::signals::Signals;
+
+/// The options that belong to one end and are not shared with the other.
+#[derive(Clone, Debug, Default)]
+pub struct Preferences {
+    pub label: Option<String>,
+    pub cpus: Vec<usize>,
+    pub report_cpu: bool,
+    pub max_memory: Option<u64>,
+    pub gates: Gates,
+    pub show_outliers: Option<Duration>,
+    pub abort_after: Option<Duration>,
+    pub cancel_sent_to: bool,
+    /// A passive end's own `--stall-timeout`, which outranks its client's.
+    pub stall_timeout: Option<Duration>,
+    /// A passive end that has other clients to serve gives up on a silent one, whatever that asks.
+    pub persistent: bool,
+    /// The output has said already which transport it is.
+    pub transport_is_named: bool,
+}
+
+/// One connection to a peer, and all that the runs on it have in common.
+pub struct Session<'a> {
+    pub peer: Peer,
+    pub role: Role,
+    pub signals: &'a mut Signals,
+    pub reporter: &'a mut Reporter,
+    pub preferences: &'a Preferences,
+    pub soakers: Option<&'a Soakers>,
+}
+
+impl Session<'_> {
+    /// A `start` record with all that is known before the peer has spoken.
+    pub fn start(&self, test: &str, options: Fields) -> Start {
+        Start {
+            schema: SCHEMA,
+            time: Timestamp::now(),
+            test: test.into(),
+            role: self.role,
+            label: self.preferences.label.clone(),
+            options,
+            local: crate::host::describe(self.peer.local_address()),
+            peer: Host { address: self.peer.address().ip().to_string(), ..Host::default() },
+            ..Start::default()
+        }
+    }
+
+    pub fn announce(&mut self, start: Start) {
+        self.reporter.record(&Record::Start(start.into()), Raw::default());
+    }
+
+    /// Tells the peer and the user that a run will not take place.
+    pub fn refuse(&mut self, start: Start, failure: &Failure) -> Summary {
+        self.peer.refuse(failure);
+        self.announce(start);
+        self.reporter.refused(failure)
+    }
+}
+
+/// What the supervisor needs to know about a run.
+#[derive(Clone, Debug, Default)]
+pub struct Profile {
+    pub transport: String,
+    pub schedule: Schedule,
+    /// Whether this end makes requests, or only answers them.
+    pub makes_requests: bool,
+    pub request_bytes: u64,
+    pub ack_bytes: u64,
+    /// The most requests that one end has outstanding.
+    pub window: u64,
+    /// Requests a second from this end, if they are paced.
+    pub target_rate: Option<f64>,
+    pub poisson: bool,
+    pub keep_going: bool,
+    pub busy_poll: bool,
+    /// The peer operates on this end's memory.
+    pub rdma: bool,
+    /// Every request is acked, so both ends' totals must agree.
+    pub balanced: bool,
+    pub kernel_counters: bool,
+}
+
+/// Lets a kind of test add figures of its own to the records.
+pub trait Extras {
+    /// A worker sent `Notice::Details`.
+    fn details(&mut self, _worker: TaskId, _details: Fields) {}
+
+    /// `per_worker` is what each did in the interval.
+    fn interval(&mut self, _interval: &mut Interval, _per_worker: &[Totals]) {}
+
+    /// Called before the summary is judged and sent to the peer.
+    fn summary(&mut self, _summary: &mut Summary, _crew: &Crew) {}
+}
+
+/// Takes a crew that has been forked through its run, and reports all but the `start` record.
+pub fn supervise(
+    session: &mut Session<'_>,
+    profile: &Profile,
+    crew: Crew,
+    resets: Resets,
+    extras: &mut dyn Extras,
+) -> Summary {
+    vigil::Run::new(session, profile, crew, resets, extras).conduct()
+}

@@ -1,0 +1,151 @@
+//! Outages: times in which traffic stood still, whoever caused them.
+//!
+//! There are three sources. The soft transport says exactly when it was down. On the kernel's a
+//! reset is seen from outside, and its length is that of the longest silence around it. And any
+//! silence far longer than the load explains is an outage too. Many pairs feel the same one, so
+//! reports that overlap are merged.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use hdrhistogram::Histogram;
+
+use crate::report::record::Outages;
+use crate::time::Moment;
+
+/// Shorter silences are the scheduler's business, and show in the latency.
+const SHORTEST_SILENCE: Duration = Duration::from_millis(400);
+/// Tasks do not all notice a reset at the same instant.
+const SLACK: Duration = Duration::from_millis(5);
+/// How long an outage is kept open for further reports of it.
+const SETTLING: Duration = Duration::from_millis(300);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Outage {
+    pub span: Range<Moment>,
+    pub reset: bool,
+}
+
+pub struct Ledger {
+    /// In order, and not overlapping.
+    open: Vec<Outage>,
+    /// The end of the last outage reported.
+    reported_until: Moment,
+    /// A kernel reset was seen at this moment; the longest silence since.
+    unmeasured: Option<(Moment, Option<Range<Moment>>)>,
+    nanos: Histogram<u64>,
+}
+
+impl Ledger {
+    pub fn new() -> Self {
+        let nanos = Histogram::new(3).expect("three digits are allowed");
+        Self { open: Vec::new(), reported_until: Moment::ZERO, unmeasured: None, nanos }
+    }
+
+    pub fn add(&mut self, mut outage: Outage) {
+        if outage.span.end <= self.reported_until {
+            return;
+        }
+        outage.span.start = outage.span.start.max(self.reported_until);
+        self.open.retain(|other| {
+            let apart =
+                other.span.end + SLACK < outage.span.start || outage.span.end + SLACK < other.span.start;
+            if !apart {
+                outage.span = outage.span.start.min(other.span.start)..outage.span.end.max(other.span.end);
+                outage.reset |= other.reset;
+            }
+            apart
+        });
+        let place = self.open.partition_point(|other| other.span.start < outage.span.start);
+        self.open.insert(place, outage);
+    }
+
+    /// The kernel's connection has been reset, about now.
+    pub fn note_reset(&mut self, now: Moment) {
+        let earlier = self.unmeasured.replace((now, None));
+        if let Some((_, Some(span))) = earlier {
+            self.add(Outage { span, reset: true });
+        }
+    }
+
+    /// Takes the longest silence of the latest tick. A pair's turn comes about every `round`.
+    pub fn note_silence(&mut self, silence: Range<Moment>, round: Duration) {
+        let length = |span: &Range<Moment>| span.end.since(span.start);
+        if let Some((seen, longest)) = &mut self.unmeasured {
+            let span = longest
+                .take()
+                .filter(|longest| length(longest) > length(&silence))
+                .unwrap_or(silence.clone());
+            if silence.end > *seen + SETTLING {
+                self.unmeasured = None;
+                self.add(Outage { span, reset: true });
+            } else {
+                *longest = Some(span);
+            }
+        }
+        if length(&silence) >= SHORTEST_SILENCE.max(round.saturating_mul(4)) {
+            self.add(Outage { span: silence, reset: false });
+        }
+    }
+
+    /// The outages of which nothing more will be heard; at `Moment::NEVER`, all.
+    pub fn settled(&mut self, now: Moment) -> Vec<Outage> {
+        if now == Moment::NEVER {
+            self.note_reset(now);
+        }
+        let count = self.open.partition_point(|outage| outage.span.end + SETTLING <= now);
+        let settled: Vec<_> = self.open.drain(..count).collect();
+        for Outage { span, .. } in &settled {
+            self.reported_until = span.end;
+            let _ = self.nanos.record(span.end.nanos_since(span.start));
+        }
+        settled
+    }
+
+    pub fn summary(&self) -> Outages {
+        let seconds = |nanos: u64| (!self.nanos.is_empty()).then_some(nanos as f64 / 1e9);
+        Outages {
+            count: self.nanos.len(),
+            median_seconds: seconds(self.nanos.value_at_quantile(0.5)),
+            longest_seconds: seconds(self.nanos.max()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn span(from_ms: u64, to_ms: u64) -> Range<Moment> {
+        Moment(from_ms * 1_000_000)..Moment(to_ms * 1_000_000)
+    }
+
+    #[test]
+    fn reports_of_one_outage_are_merged_and_others_kept_apart() {
+        let mut ledger = Ledger::new();
+        for (from, to) in [(100, 102), (150, 151), (101, 110)] {
+            ledger.add(Outage { span: span(from, to), reset: true });
+        }
+        let spans: Vec<_> = ledger.settled(Moment::NEVER).into_iter().map(|outage| outage.span).collect();
+        assert_eq!(spans, [span(100, 110), span(150, 151)]);
+    }
+
+    #[test]
+    fn a_silence_counts_only_if_the_load_does_not_explain_it() {
+        let mut ledger = Ledger::new();
+        ledger.note_silence(span(0, 900), Duration::from_secs(1));
+        ledger.note_silence(span(1000, 1100), Duration::ZERO);
+        ledger.note_silence(span(2000, 2500), Duration::from_millis(1));
+        assert_eq!(ledger.settled(Moment::NEVER), [Outage { span: span(2000, 2500), reset: false }]);
+    }
+
+    #[test]
+    fn a_kernel_reset_lasts_as_long_as_the_longest_silence_around_it() {
+        let mut ledger = Ledger::new();
+        ledger.note_reset(Moment(1_000_000_000));
+        for silence in [span(990, 991), span(995, 1060), span(1400, 1401)] {
+            ledger.note_silence(silence, Duration::ZERO);
+        }
+        assert_eq!(ledger.settled(Moment::NEVER), [Outage { span: span(995, 1060), reset: true }]);
+    }
+}

@@ -1,0 +1,314 @@
+//! The course of a run, from forked workers to the summary.
+
+use std::time::Duration;
+
+use super::verdict;
+use super::vigil::Run;
+use crate::control;
+use crate::failure::{Context, Failure, Result};
+use crate::report::Raw;
+use crate::report::record::{EventKind, Interval, Record, Role, Summary, Timestamp};
+use crate::stats::Counts;
+use crate::task::post::Phase;
+use crate::time::Moment;
+use crate::units::show_duration;
+use crate::wire::channel::Message;
+
+/// The C tool's tasks start this long after the handshake, and live this long after the end.
+const C_START_DELAY: Duration = Duration::from_secs(2);
+const C_LINGER: Duration = Duration::from_secs(1);
+/// A C peer cannot drain and compare totals, so all we can ask is that traffic moved this recently.
+const C_LAST_SECONDS: Duration = Duration::from_secs(5);
+/// A C active end that closes this much before its `-T` has died or been interrupted.
+const C_EARLY: Duration = Duration::from_millis(1500);
+
+/// Touching tens of gigabytes of buffers takes a while.
+const PATIENCE_FOR_SETUP: Duration = Duration::from_secs(300);
+/// For a drain in which nothing moves, after a signal; and for the summary of a peer that failed.
+const SHORT_PATIENCE: Duration = Duration::from_secs(3);
+/// An interval's slowest round trip is an outlier if it is this many times the median.
+const OUTLIER_FACTOR: f64 = 10.0;
+
+impl Run<'_, '_> {
+    pub fn conduct(mut self) -> Summary {
+        let outcome = self.get_ready().and_then(|()| {
+            let measured = self.measure();
+            self.close_interval();
+            self.resets.stop();
+            measured.and_then(|()| self.wind_down())
+        });
+        let drained = outcome == Ok(true);
+        let (mut summary, counts) = self.summarise(outcome.map(drop));
+        self.session.peer.tell(&Message::Result { summary: summary.clone().into(), aborted: !drained });
+        // A peer that is settling needs our tasks until it has sent its own result.
+        if !drained {
+            self.crew.dismiss();
+        }
+        let agreed = self.compare_notes(&mut summary, drained);
+        self.crew.dismiss();
+        let sound = summary.verdict().and(agreed);
+        let verdict = match self.signal() {
+            // Before any exchange there is nothing to call healthy or broken.
+            Some(signal) if self.started == Moment::NEVER => Err(Failure::interrupted(signal)),
+            Some(signal) if self.profile.schedule.is_bounded() => {
+                sound.and(Err(Failure::interrupted(signal)))
+            }
+            _ => sound.and_then(|()| self.session.preferences.gates.check(&summary.traffic, &counts)),
+        };
+        summary.set_verdict(verdict.as_ref().copied());
+        self.session.reporter.record(&Record::Summary(summary.clone().into()), Raw::default());
+        summary
+    }
+
+    fn get_ready(&mut self) -> Result<()> {
+        let deadline = Moment::now() + PATIENCE_FOR_SETUP;
+        let mut ready =
+            self.watch_until(deadline, |run| run.crew.all_reached(Phase::Setup) || run.must_stop())?;
+        self.session.peer.tell(&Message::Ready);
+        ready &= self.watch_until(deadline, |run| run.heard.ready || run.must_stop())?;
+        if ready && !self.must_stop() {
+            self.session.reporter.progress("negotiated options, tasks will start in 2 seconds");
+            if !self.session.peer.is_ours() {
+                self.watch_until(Moment::now() + C_START_DELAY, Self::must_stop)?;
+            }
+        }
+        match self.signal() {
+            Some(signal) => {
+                self.session.peer.tell(&Message::Stop { signal: Some(signal) });
+                Err(Failure::interrupted(signal))
+            }
+            // A short run can be over at the peer before its start has been seen here.
+            None if self.heard.ready && self.session.peer.is_ours() && !self.heard.aborted && ready => Ok(()),
+            None if self.must_stop() => {
+                Err(Failure::new("the peer left before the run: its output says why"))
+            }
+            None if ready => Ok(()),
+            None => Err(Failure::new(format!(
+                "the tasks were not ready within {}",
+                show_duration(PATIENCE_FOR_SETUP)
+            ))),
+        }
+    }
+
+    /// Returns when the measurement is over, with its last interval still open.
+    fn measure(&mut self) -> Result<()> {
+        let schedule = self.profile.schedule;
+        self.session.reporter.progress("Starting up....");
+        let mut origin = self.sampler.begin(&self.crew);
+        (self.started, self.last_progress, self.origin) = (origin, origin, Some(origin + schedule.warmup));
+        self.resets.start(origin);
+        if !schedule.warmup.is_zero() {
+            self.crew.order(Phase::Warm, origin);
+            if self.watch_until(origin + schedule.warmup, Self::must_stop)? {
+                return Ok(());
+            }
+            if schedule.count.is_some() {
+                self.crew.order(Phase::Pause, Moment::now());
+                self.watch_until(Moment::NEVER, |run| run.crew.all_reached(Phase::Pause) || run.must_stop())?;
+            }
+            origin = self.sampler.discard(&self.crew);
+            self.origin = Some(origin);
+        }
+        // Without a count the tasks have nothing to change, and are better left undisturbed.
+        if schedule.warmup.is_zero() || schedule.count.is_some() {
+            self.crew.order(Phase::Measure, origin);
+        }
+        self.report(EventKind::Measuring, origin, "measuring".into());
+        if let Some(delay) = self.session.preferences.abort_after {
+            crate::sys::signals::die_after(delay.max(Duration::from_micros(1))).cannot("set the alarm")?;
+        }
+        self.sample_until_over(origin)
+    }
+
+    fn sample_until_over(&mut self, origin: Moment) -> Result<()> {
+        let schedule = self.profile.schedule;
+        let planned_end = origin.limited_by(schedule.time);
+        let end = if self.session.role == Role::Active { planned_end } else { Moment::NEVER };
+        let (mut boundary, mut counted) = (origin + schedule.interval, false);
+        loop {
+            // The end closes the last interval, and a boundary right beside it would leave a sliver.
+            let at_the_end =
+                boundary.since(planned_end).max(planned_end.since(boundary)) < schedule.interval / 20;
+            let count_done = |run: &Self| schedule.count.is_some() && run.crew.all_reached(Phase::Measure);
+            let peer_done = |run: &Self| run.heard.drained || !run.session.peer.is_ours();
+            let is_over = |run: &Self| {
+                run.must_stop() || (run.session.role == Role::Active && count_done(run) && peer_done(run))
+            };
+            let deadline = if at_the_end { end.min(boundary + schedule.interval) } else { end.min(boundary) };
+            self.watch_until(deadline, |run| is_over(run) || (!counted && count_done(run)))?;
+            if !counted && count_done(self) {
+                counted = true;
+                self.session.peer.tell(&Message::Drained);
+            }
+            let now = Moment::now();
+            if is_over(self) || now >= end {
+                return self.check_c_ending(now, planned_end);
+            } else if now >= deadline {
+                self.close_interval();
+                self.look_around()?;
+                while boundary <= now {
+                    boundary = boundary + schedule.interval;
+                }
+            }
+        }
+    }
+
+    /// A C peer's death looks like the end of the run, unless it comes at the wrong time.
+    fn check_c_ending(&self, now: Moment, planned_end: Moment) -> Result<()> {
+        let early = self.session.role == Role::Active
+            || (planned_end != Moment::NEVER && now + C_EARLY < planned_end);
+        if !self.session.peer.is_ours() && self.heard.stop && early && self.signal().is_none() {
+            return Err(Failure::new(
+                "the peer closed the control connection before the end of the run: it has died or failed",
+            ));
+        }
+        Ok(())
+    }
+
+    fn close_interval(&mut self) {
+        let sample = self.sampler.sample(&self.crew);
+        let median = sample.traffic.rtt_us.p50;
+        let mut interval = Interval {
+            time: Timestamp::now(),
+            at: sample.offset.as_secs_f64(),
+            traffic: sample.traffic,
+            ..Interval::default()
+        };
+        self.extras.interval(&mut interval, &sample.per_task);
+        let raw = Raw { counts: Some(&sample.counts), kernel: &sample.kernel };
+        self.session.reporter.record(&Record::Interval(interval.into()), raw);
+        if let (Some((task, slowest)), Some(median), None) =
+            (sample.slowest, median, self.session.preferences.show_outliers)
+            && slowest.max as f64 / 1e3 >= OUTLIER_FACTOR * median
+        {
+            self.report_outlier(task, slowest.slowest_peer, slowest.slowest_start, slowest.max);
+        }
+    }
+
+    /// Returns whether both ends drained, so that their totals must agree.
+    fn wind_down(&mut self) -> Result<bool> {
+        let now = Moment::now();
+        self.session.peer.tell(&Message::Stop { signal: self.signal() });
+        if !self.session.peer.is_ours() {
+            return self.leave_c_peer(now).map(|()| false);
+        }
+        // Cancelling is worth timing only with traffic in flight.
+        if self.session.preferences.cancel_sent_to && self.session.signals.interrupt().is_some() {
+            return Ok(false);
+        }
+        self.last_progress = now;
+        self.crew.order(Phase::Drain, now);
+        self.drain_until("this end's requests were answered", |run| run.crew.all_reached(Phase::Drain))?;
+        self.session.peer.tell(&Message::Drained);
+        self.drain_until("the peer's requests were answered", |run| run.heard.drained)?;
+        self.crew.order(Phase::Settle, Moment::now());
+        self.drain_until("all sends had completed", |run| run.crew.all_reached(Phase::Settle))?;
+        Ok(!self.heard.aborted)
+    }
+
+    fn leave_c_peer(&mut self, now: Moment) -> Result<()> {
+        self.crew.order(Phase::Mute, now);
+        self.session.peer.abandon();
+        let idle = now.since(self.last_progress);
+        if self.profile.rdma {
+            self.watch_until(now + C_LINGER, |_| false)?;
+        }
+        // A slow pace has longer pauses than that by design.
+        let pause =
+            self.profile.target_rate.map_or(Duration::ZERO, |rate| Duration::from_secs_f64(1.0 / rate));
+        if idle >= C_LAST_SECONDS + pause && self.crew.totals().exchanges() > 0 {
+            return Err(Failure::new(format!(
+                "stalled: no exchange was completed in the last {} of the run",
+                show_duration(idle)
+            )));
+        }
+        Ok(())
+    }
+
+    /// A drain may take as long as it keeps moving.
+    fn drain_until(&mut self, goal: &str, reached: impl Fn(&Self) -> bool) -> Result<()> {
+        let stall_timeout = self.profile.schedule.stall_timeout;
+        let (mut totals, mut since) = (self.crew.totals(), Moment::now());
+        while !self.watch_until(Moment::now() + Duration::from_millis(100), |run| {
+            reached(run) || run.heard.aborted
+        })? {
+            let patience = match self.signal() {
+                Some(signal)
+                    if self.session.signals.insistent() && since + SHORT_PATIENCE / 6 < Moment::now() =>
+                {
+                    return Err(Failure::interrupted(signal));
+                }
+                Some(_) => SHORT_PATIENCE,
+                None if stall_timeout.is_zero() => control::PATIENCE,
+                // A stall report, which names the pairs, is to come first.
+                None => stall_timeout + Duration::from_secs(1),
+            };
+            if std::mem::replace(&mut totals, self.crew.totals()) != totals {
+                since = Moment::now();
+            } else if Moment::now() >= since + patience {
+                let stopped =
+                    self.crew.find_stopped().map(|stopped| format!("; {stopped}")).unwrap_or_default();
+                return Err(Failure::new(format!(
+                    "the final drain timed out: nothing moved for {} before {goal} ({} unanswered here){stopped}",
+                    show_duration(patience),
+                    totals.requests_sent.saturating_sub(totals.acks_received)
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// This end's summary, with this end's verdict.
+    fn summarise(&mut self, outcome: Result<()>) -> (Summary, Counts) {
+        let outcome = outcome.and(self.hear_workers());
+        self.account_for_silences(Moment::now());
+        self.report_outages(Moment::NEVER);
+        let profile = self.profile;
+        let mut summary = Summary {
+            time: Timestamp::now(),
+            transport: Some(profile.transport.clone()),
+            target_rate: profile.target_rate,
+            outages: self.outages.summary(),
+            ..Summary::default()
+        };
+        let counts = self.sampler.summarise(&mut summary);
+        verdict::count_everything(&self.crew, &mut summary);
+        summary.resets += self.resets.seen;
+        if !profile.schedule.warmup.is_zero()
+            && self.origin.is_some_and(|origin| origin == self.started + profile.schedule.warmup)
+        {
+            summary
+                .warnings
+                .push("the run ended during its warm-up, so these figures are the warm-up's".into());
+        }
+        verdict::add_doubts(&mut summary, profile, self.sampler.rates);
+        self.extras.summary(&mut summary, &self.crew);
+        let verdict =
+            outcome.and_then(|()| verdict::judge_own(&summary, profile, self.first_fault.as_deref()));
+        summary.set_verdict(verdict.as_ref().copied());
+        (summary, counts)
+    }
+
+    /// Gets the peer's summary, and says what it adds to the verdict.
+    fn compare_notes(&mut self, summary: &mut Summary, drained: bool) -> Result<()> {
+        if !self.session.peer.is_ours() {
+            return Ok(());
+        }
+        let patience =
+            if drained { control::PATIENCE + self.profile.schedule.stall_timeout } else { SHORT_PATIENCE };
+        let heard = self.watch_until(Moment::now() + patience, |run| {
+            run.heard.result.is_some() || run.session.peer.is_lost()
+        });
+        let Some(mut theirs) = self.heard.result.take() else {
+            self.session.peer.abandon();
+            return heard.and(Err(Failure::new("the peer sent no result")));
+        };
+        theirs.peer = None;
+        let mut agreed = verdict::judge_peer(&theirs);
+        if drained && !self.heard.aborted && self.profile.balanced {
+            agreed = agreed.and_then(|()| verdict::compare_totals(summary, &theirs));
+        }
+        summary.peer = Some(theirs);
+        agreed.and(heard.map(drop))
+    }
+}

@@ -1,0 +1,75 @@
+//! The resets of a run: those it is asked to cause, and those it sees.
+
+use std::os::fd::{AsFd, BorrowedFd};
+use std::time::Duration;
+
+use super::Crew;
+use crate::failure::Result;
+use crate::time::Moment;
+use crate::transport::rds::reset::{ResetWatch, Resetter};
+use crate::transport::soft::remote_reset::Doorbell;
+
+#[derive(Default)]
+pub enum Means {
+    #[default]
+    None,
+    /// The tasks own the connections, and count their resets themselves.
+    Soft(Doorbell),
+    Kernel(Box<ResetWatch>, Option<Resetter>),
+}
+
+#[derive(Default)]
+pub struct Resets {
+    means: Means,
+    /// Zero is never.
+    every: Duration,
+    next: Option<Moment>,
+    /// Of the kernel's connection.
+    pub seen: u64,
+}
+
+impl Resets {
+    pub fn new(means: Means, every: Duration) -> Self {
+        Self { means, every, next: None, seen: 0 }
+    }
+
+    pub fn start(&mut self, now: Moment) {
+        self.next = Some(now.limited_by(self.every));
+    }
+
+    pub fn stop(&mut self) {
+        self.next = None;
+    }
+
+    pub fn deadline(&self) -> Moment {
+        self.next.unwrap_or(Moment::NEVER)
+    }
+
+    pub fn fd(&self) -> Option<BorrowedFd<'_>> {
+        if let Means::Soft(doorbell) = &self.means { Some(doorbell.as_fd()) } else { None }
+    }
+
+    /// Causes a reset if one is due or has been asked for. With `look`, or after causing one, checks
+    /// the kernel's connection, and says whether it has been reset.
+    pub fn attend(&mut self, now: Moment, look: bool, crew: &mut Crew) -> Result<bool> {
+        let due = now >= self.deadline();
+        if due {
+            self.next = Some((self.deadline() + self.every).max(now));
+        }
+        let was_reset = match &mut self.means {
+            Means::Soft(doorbell) if doorbell.has_rung() || due => {
+                crew.order_reset();
+                false
+            }
+            Means::Kernel(watch, Some(resetter)) if due => {
+                let dropped = resetter.reset()?.is_some();
+                watch.forget();
+                dropped
+            }
+            Means::Kernel(watch, _) => look && watch.look() && self.next.is_some(),
+            _ => false,
+        };
+        self.seen += u64::from(was_reset);
+        Ok(was_reset)
+    }
+}

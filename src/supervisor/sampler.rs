@@ -1,0 +1,179 @@
+//! Turns the workers' counters into intervals. The summary is their sum, so the two always agree.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::{Crew, Profile, Soakers};
+use crate::plan::TaskId;
+use crate::report::record::{Summary, TaskResult, Totals, Traffic};
+use crate::stats::sample::Running;
+use crate::stats::{Counts, Extremes, Snapshot};
+use crate::sys::rds::Socket;
+use crate::time::Moment;
+
+pub struct Sampler<'a> {
+    profile: &'a Profile,
+    soakers: Option<&'a Soakers>,
+    /// For the host's RDS counters.
+    socket: Option<Socket>,
+    snapshots: Vec<Snapshot>,
+    first: Gauges,
+    last: Gauges,
+    per_task: Vec<Counts>,
+    /// The rates of the full intervals.
+    pub rates: Running,
+}
+
+/// What is read besides the workers' counters.
+#[derive(Clone, Default)]
+struct Gauges {
+    time: Moment,
+    spins: u64,
+    cpu: Vec<Option<Duration>>,
+    kernel: Vec<(String, u64)>,
+}
+
+pub struct Sample {
+    /// From the start of the measurement to that of the sample.
+    pub offset: Duration,
+    pub traffic: Traffic,
+    pub counts: Counts,
+    pub per_task: Vec<Totals>,
+    pub slowest: Option<(TaskId, Extremes)>,
+    /// The growth of each of the host's RDS counters.
+    pub kernel: Vec<(String, u64)>,
+}
+
+impl<'a> Sampler<'a> {
+    pub fn new(profile: &'a Profile, crew: &Crew, soakers: Option<&'a Soakers>) -> Self {
+        Self {
+            profile,
+            soakers,
+            socket: profile.kernel_counters.then(|| Socket::open().ok()).flatten(),
+            snapshots: vec![Snapshot::default(); crew.desks.len()],
+            first: Gauges::default(),
+            last: Gauges::default(),
+            per_task: vec![Counts::default(); crew.desks.len()],
+            rates: Running::default(),
+        }
+    }
+
+    /// Counts everything so far, and from now on, as measured. Returns the time.
+    pub fn begin(&mut self, crew: &Crew) -> Moment {
+        self.first = self.gauges(crew);
+        self.last = self.first.clone();
+        self.first.time
+    }
+
+    /// Forgets everything so far, and begins again.
+    pub fn discard(&mut self, crew: &Crew) -> Moment {
+        let start = self.begin(crew);
+        for (snapshot, desk) in self.snapshots.iter_mut().zip(crew.desks.iter()) {
+            snapshot.advance(&desk.stats, self.profile.target_rate.is_some());
+        }
+        start
+    }
+
+    pub fn sample(&mut self, crew: &Crew) -> Sample {
+        let now = self.gauges(crew);
+        let (mut counts, mut per_task, mut slowest) =
+            (Counts::default(), Vec::new(), None::<(TaskId, Extremes)>);
+        for (task, desk) in TaskId::all(crew.desks.len() as u16).zip(crew.desks.iter()) {
+            let (growth, extremes) =
+                self.snapshots[task.index()].advance(&desk.stats, self.profile.target_rate.is_some());
+            slowest = slowest
+                .into_iter()
+                .chain(extremes.map(|extremes| (task, extremes)))
+                .max_by_key(|(_, extremes)| extremes.max);
+            self.per_task[task.index()].add(&growth);
+            counts.add(&growth);
+            per_task.push(growth.totals);
+        }
+        let traffic = self.traffic(&counts, &self.last, &now);
+        if now.time.since(self.last.time) > self.profile.schedule.interval / 2 {
+            self.rates.add(traffic.rate);
+        }
+        let (offset, kernel) = (self.last.time.since(self.first.time), growth(&self.last, &now));
+        self.last = now;
+        Sample { offset, traffic, counts, per_task, slowest, kernel }
+    }
+
+    /// Fills in all that was measured, and returns the counts behind it.
+    pub fn summarise(&self, summary: &mut Summary) -> Counts {
+        let mut counts = Counts::default();
+        self.per_task.iter().for_each(|task| counts.add(task));
+        summary.traffic = self.traffic(&counts, &self.first, &self.last);
+        summary.rtt_histogram = counts.rtt.buckets();
+        summary.corrected_rtt_histogram = counts.corrected_rtt.buckets();
+        summary.kernel_counters = growth(&self.first, &self.last)
+            .into_iter()
+            .filter(|(_, grown)| *grown > 0)
+            .collect::<BTreeMap<_, _>>();
+        let totals = counts.totals;
+        summary.messages_per_wakeup =
+            ratio((totals.requests_received + totals.acks_received) as f64, counts.wakeups);
+        let cpu =
+            |task: usize| self.last.cpu.get(task).copied()??.checked_sub(self.first.cpu.get(task).copied()??);
+        let all_cpu: Option<Duration> = (0..self.per_task.len()).map(cpu).sum();
+        summary.cpu_us_per_request =
+            all_cpu.and_then(|cpu| ratio(cpu.as_secs_f64() * 1e6, self.requests(totals)));
+        let traffic = &summary.traffic;
+        let result = |(task, counts): (usize, &Counts)| TaskResult {
+            task: task as u16,
+            rate: traffic.per_second(self.requests(counts.totals)),
+            requests_sent: counts.totals.requests_sent,
+            requests_received: counts.totals.requests_received,
+            rtt_us: counts.rtt.latency(),
+            cpu_percent: cpu(task).map(|cpu| traffic.per_second(cpu.as_micros() as u64) / 1e4),
+        };
+        summary.tasks = self.per_task.iter().enumerate().map(result).collect();
+        counts
+    }
+
+    fn requests(&self, totals: Totals) -> u64 {
+        if self.profile.makes_requests { totals.requests_sent } else { totals.requests_received }
+    }
+
+    fn traffic(&self, counts: &Counts, from: &Gauges, to: &Gauges) -> Traffic {
+        let (totals, time, profile) = (counts.totals, to.time.since(from.time), self.profile);
+        let mut traffic = Traffic {
+            seconds: time.as_secs_f64(),
+            rate: 0.0,
+            requests_sent: totals.requests_sent,
+            requests_received: totals.requests_received,
+            acks_sent: totals.acks_sent,
+            acks_received: totals.acks_received,
+            message_bytes: (totals.requests_sent + totals.requests_received) * profile.request_bytes
+                + (totals.acks_sent + totals.acks_received) * profile.ack_bytes,
+            rdma_bytes_in: totals.rdma_bytes_in,
+            rdma_bytes_out: totals.rdma_bytes_out,
+            send_us: ratio(counts.sending.as_secs_f64() * 1e6, totals.requests_sent),
+            rtt_us: counts.rtt.latency(),
+            corrected_rtt_us: profile.target_rate.map(|_| counts.corrected_rtt.latency()),
+            cpu_percent: self.soakers.and_then(|soakers| soakers.percent_used(to.spins - from.spins, time)),
+        };
+        traffic.rate = traffic.per_second(self.requests(totals));
+        traffic
+    }
+
+    /// The clock is read last, right before the workers' counters are.
+    fn gauges(&self, crew: &Crew) -> Gauges {
+        Gauges {
+            kernel: self.socket.as_ref().and_then(|socket| socket.counters().ok()).unwrap_or_default(),
+            cpu: crew.cpu_times(),
+            spins: self.soakers.map_or(0, Soakers::spins),
+            time: Moment::now(),
+        }
+    }
+}
+
+/// Counters are matched by name, since the list grows when a transport is loaded.
+fn growth(from: &Gauges, to: &Gauges) -> Vec<(String, u64)> {
+    let now =
+        |name: &String| to.kernel.iter().find(|(other, _)| other == name).map_or(0, |(_, value)| *value);
+    from.kernel.iter().map(|(name, before)| (name.clone(), now(name).saturating_sub(*before))).collect()
+}
+
+fn ratio(amount: f64, count: u64) -> Option<f64> {
+    (count > 0).then(|| amount / count as f64)
+}

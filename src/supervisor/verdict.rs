@@ -1,0 +1,141 @@
+//! Whether a run that reached its end was sound, and how far its numbers can be trusted.
+
+use super::{Crew, Profile};
+use crate::failure::{Failure, Result};
+use crate::report::record::{Faults, Summary, Totals};
+use crate::stats::sample::Running;
+use crate::stats::{Counter, Stats};
+use crate::text::printable;
+use crate::transport::SendError;
+
+impl Crew {
+    /// The sum of one counter over all workers.
+    pub fn total(&self, counter: impl Fn(&Stats) -> &Counter) -> u64 {
+        self.desks.iter().map(|desk| counter(&desk.stats).get()).sum()
+    }
+
+    pub fn totals(&self) -> Totals {
+        self.desks.iter().fold(Totals::default(), |sum, desk| sum.zip(desk.stats.totals(), u64::wrapping_add))
+    }
+
+    pub fn faults(&self) -> Faults {
+        let [lost, duplicated, reordered, corrupt, foreign, failed] =
+            std::array::from_fn(|kind| self.total(|stats| &stats.faults[kind]));
+        Faults { lost, duplicated, reordered, corrupt, foreign, failed }
+    }
+}
+
+/// Fills in the counts that cover the whole run.
+pub fn count_everything(crew: &Crew, summary: &mut Summary) {
+    summary.totals = crew.totals();
+    summary.faults = crew.faults();
+    summary.retries = crew.total(|stats| &stats.retries);
+    summary.resets = crew.desks.iter().map(|desk| desk.stats.resets.get()).max().unwrap_or(0);
+    let failed = SendError::ALL
+        .map(|error| (error.name().to_owned(), crew.total(|stats| &stats.failed_sends[error as usize])));
+    summary.failed_sends = failed.into_iter().filter(|(_, count)| *count > 0).collect();
+}
+
+pub fn describe_faults(faults: &Faults) -> String {
+    let found = faults.by_name().into_iter().filter(|(_, count)| *count > 0);
+    found.map(|(name, count)| format!("{count} {name}")).collect::<Vec<_>>().join(", ")
+}
+
+/// What one end can tell by itself.
+pub fn judge_own(summary: &Summary, profile: &Profile, first_fault: Option<&str>) -> Result<()> {
+    let totals = summary.totals;
+    if summary.faults.any() {
+        let first = first_fault.map(|fault| format!("; the first: {fault}")).unwrap_or_default();
+        Err(Failure::new(format!("found {}{first}", describe_faults(&summary.faults))))
+    } else if totals.exchanges() == 0 {
+        Err(Failure::new(format!(
+            "no exchange was completed ({} requests sent, {} received): check that both ends use the same transport and that nothing filters it",
+            totals.requests_sent, totals.requests_received
+        )))
+    } else if summary.traffic.acks_received + summary.traffic.acks_sent == 0 {
+        Err(Failure::new("no exchange was completed in the measured time: raise -T, or look for an outage"))
+    } else if summary.failed_sends.contains_key(SendError::Remote.name())
+        && totals.rdma_bytes_in + totals.rdma_bytes_out == 0
+        && profile.rdma
+    {
+        Err(Failure::new("every RDMA operation ended in a remote error"))
+    } else {
+        Ok(())
+    }
+}
+
+/// The peer's own failure, if it has one, as a failure of ours.
+pub fn judge_peer(peer: &Summary) -> Result<()> {
+    match peer.verdict() {
+        Err(failure) if !failure.status.is_signal() => {
+            Err(Failure::new(format!("at the peer: {}", printable(&failure.message))))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// After a drain, what one end sent is what the other received.
+pub fn compare_totals(ours: &Summary, theirs: &Summary) -> Result<()> {
+    let (here, there) = (ours.totals, theirs.totals);
+    let mut pairs = vec![
+        ("requests from this end", here.requests_sent, there.requests_received),
+        ("requests from the peer", there.requests_sent, here.requests_received),
+        ("acks from this end", here.acks_sent, there.acks_received),
+        ("acks from the peer", there.acks_sent, here.acks_received),
+        ("acks for this end's requests", here.requests_sent, here.acks_received),
+        ("acks for the peer's requests", there.requests_sent, there.acks_received),
+    ];
+    // An operation that is reported as failed may have moved its data, and then only one end counts it.
+    if ours.failed_sends.is_empty() && theirs.failed_sends.is_empty() {
+        pairs.push(("RDMA bytes from this end", here.rdma_bytes_out, there.rdma_bytes_in));
+        pairs.push(("RDMA bytes from the peer", there.rdma_bytes_out, here.rdma_bytes_in));
+    }
+    match pairs.into_iter().find(|(_, expected, received)| expected != received) {
+        Some((what, expected, received)) => {
+            Err(Failure::new(format!("the totals differ: expected {expected} {what}, received {received}")))
+        }
+        None => Ok(()),
+    }
+}
+
+/// Says how traffic flowed, and adds the reasons to doubt a number.
+pub fn add_doubts(summary: &mut Summary, profile: &Profile, rates: Running) {
+    // Up to two messages arrive together even at depth 1: an ack, and the next request.
+    const STREAMING_UP_TO: f64 = 2.5;
+    summary.flow = summary
+        .messages_per_wakeup
+        .map(|messages| if messages > STREAMING_UP_TO { "bursts" } else { "streaming" }.into());
+    let (traffic, warnings) = (&summary.traffic, &mut summary.warnings);
+    // Within what chance, or a request on either side of the last boundary, explains.
+    if let Some(target) = profile.target_rate
+        && let expected = target * traffic.seconds
+        && (traffic.requests_sent as f64)
+            < 0.99 * expected - if profile.poisson { 3.0 * expected.sqrt() } else { 1.0 }
+    {
+        warnings.push(format!(
+            "the rate of {target:.0} a second was not reached, only {:.0}: raise -d or -t, or lower the rate",
+            traffic.rate
+        ));
+    }
+    if let Some(task) = summary.tasks.iter().find(|task| !profile.busy_poll && task.cpu_percent > Some(90.0))
+    {
+        warnings.push(format!(
+            "task {} kept {:.0}% of a CPU busy, so this host may be the limit rather than the network: spread the load with -t",
+            task.task,
+            task.cpu_percent.unwrap_or_default()
+        ));
+    }
+    let samples = traffic.rtt_us.samples;
+    let needs = [("p50", 20), ("p90", 100), ("p99", 1_000), ("p99.9", 10_000), ("p99.99", 100_000)];
+    if let Some((name, needed)) = needs.into_iter().find(|(_, needed)| (1..*needed).contains(&samples)) {
+        warnings.push(format!(
+            "{samples} round trips are too few for {name} and above, which takes {needed}: run for longer"
+        ));
+    }
+    if let Some(variation) = rates.variation().filter(|variation| *variation > 0.1 && !profile.poisson) {
+        warnings.push(format!(
+            "the rate varied by {:.0}% between intervals: pin the tasks with --cpus, or raise --warmup",
+            100.0 * variation
+        ));
+    }
+}
