@@ -1,0 +1,76 @@
+//! Running real processes from a test, for every suite that needs them.
+//!
+//! Tests wait for conditions and never for a length of time, so a slow machine cannot fail them. A
+//! wait that passes [`PATIENCE`] is a hang, and fails with all that the process has printed.
+#![allow(dead_code, reason = "each suite uses its own part of this")]
+
+mod output;
+mod process;
+
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use nix::unistd::Pid;
+pub use output::Output;
+pub use process::Process;
+
+pub const BINARY: &str = env!("CARGO_BIN_EXE_rds-stress");
+pub const PATIENCE: Duration = Duration::from_secs(120);
+
+/// rds-stress with `arguments`, which are split at spaces.
+pub fn command(arguments: &str) -> Command {
+    command_behind("", BINARY, arguments)
+}
+
+/// Any `program`, behind a `prefix` such as `ip netns exec left`, which may be empty.
+pub fn command_behind(prefix: &str, program: &str, arguments: &str) -> Command {
+    let mut words = prefix.split_whitespace().chain([program]).chain(arguments.split_whitespace());
+    let mut command = Command::new(words.next().unwrap());
+    command.args(words).env_remove("RDS_STRESS_TRANSPORT");
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
+}
+
+pub fn start(arguments: &str) -> Process {
+    Process::spawn(command(arguments))
+}
+
+pub fn run(arguments: &str) -> Output {
+    start(arguments).finish()
+}
+
+/// Asks `probe` until it has an answer, or until patience runs out.
+pub fn poll<T>(mut probe: impl FnMut() -> Option<T>) -> Option<T> {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        match probe() {
+            None if Instant::now() < deadline => std::thread::sleep(Duration::from_millis(10)),
+            answer => return answer,
+        }
+    }
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    assert!(poll(|| holds().then_some(())).is_some(), "waited in vain until {what}");
+}
+
+/// The fields of /proc/PID/stat after the name: state, parent, process group and so on.
+fn stat(pid: Pid) -> Option<Vec<String>> {
+    let text = std::fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+    Some(text.rsplit_once(')')?.1.split_whitespace().map(String::from).collect())
+}
+
+/// A zombie does not count: it holds nothing, and waits only to be reaped.
+pub fn is_alive(pid: Pid) -> bool {
+    stat(pid).is_some_and(|fields| !matches!(fields[0].as_str(), "Z" | "X"))
+}
+
+/// The living children of `parent`, by ascending id.
+pub fn children(parent: Pid) -> Vec<Pid> {
+    let ids = std::fs::read_dir("/proc")
+        .unwrap()
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
+    let is_child = |pid: &Pid| stat(*pid).is_some_and(|fields| fields[1] == parent.to_string());
+    ids.map(Pid::from_raw).filter(is_child).filter(|pid| is_alive(*pid)).collect()
+}
