@@ -87,7 +87,7 @@ fn run_all<T: Test>(session: &mut Session<'_>, errand: &Errand<T>) -> Result<()>
         }
         match run_one(session, errand, point, repeat).verdict() {
             Err(failure) if sweep.is_single() || failure.status.is_signal() => return Err(failure),
-            Err(failure) if session.peer.is_lost() => {
+            Err(failure) if !session.peer.will_stay() => {
                 return Err(Failure::new(format!(
                     "the sweep ended at run {} of {total}: {failure}",
                     index + 1

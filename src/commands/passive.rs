@@ -70,9 +70,15 @@ fn announce(end: &mut End, lobby: &Lobby) {
 fn persist(end: &mut End, mut lobby: Lobby, terms: Terms, first: Caller) -> Result<()> {
     let mut waiting = VecDeque::from([(first, Moment::NEVER)]);
     let mut server: Option<Child> = None;
+    // A server that has been stopped is given up on at this moment, as a stopped task would be.
+    let mut overdue = Moment::NEVER;
+    let patience = end.preferences.stall_timeout.unwrap_or(plan::Schedule::default().stall_timeout);
     while end.signals.interrupt().is_none() {
         server.iter_mut().for_each(Child::update);
-        if let Some(ended) = server.take_if(|server| server.state() != State::Running) {
+        let stopped = server.as_ref().is_some_and(|server| server.state() == State::Stopped);
+        overdue = if stopped { overdue.min(Moment::now().limited_by(patience)) } else { Moment::NEVER };
+        if let Some(ended) = server.take_if(|server| server.state().has_ended() || Moment::now() >= overdue) {
+            overdue = Moment::NEVER;
             if !matches!(ended.state(), State::Exited(_)) {
                 let failure = Failure::new(format!("the process that served the client {ended}"));
                 failure.show();
@@ -92,7 +98,7 @@ fn persist(end: &mut End, mut lobby: Lobby, terms: Terms, first: Caller) -> Resu
             caller.peer.refuse(&Failure::new("it is busy with another client: try again later"));
             end.reporter.notice(format!("busy: turned away {}", net::classic(caller.peer.address())));
         }
-        let deadline = waiting.front().map_or(Moment::NEVER, |(_, deadline)| *deadline);
+        let deadline = waiting.front().map_or(overdue, |(_, deadline)| overdue.min(*deadline));
         let caller = lobby.next_caller(&mut end.signals, deadline, &mut end.reporter)?;
         waiting.extend(caller.map(|caller| (caller, Moment::now() + GRACE_WHEN_BUSY)));
     }
@@ -167,12 +173,15 @@ fn serve_offer(session: &mut Session<'_>, offer: &Offer, terms: Terms) -> Summar
     };
     start.peer.learn(&offer.host);
     let too_new = |what: &str| {
-        Failure::new(format!("this rds-stress is too old for '{}': upgrade the passive end", printable(what)))
+        Failure::new(format!("this rds-stress is too old for '{what}': upgrade the passive end"))
     };
     let served = match (offer.requires.first(), offer.test.as_str()) {
         (Some(feature), _) => Err(too_new(feature)),
         (None, plan::TEST) => stress::serve(session, start.clone(), offer, terms),
         (None, test) => Err(too_new(test)),
     };
-    served.unwrap_or_else(|failure| session.refuse(start, &failure))
+    // Any refusal may quote the offer.
+    served.unwrap_or_else(|failure| {
+        session.refuse(start, &Failure::with_status(failure.status, printable(&failure.message)))
+    })
 }

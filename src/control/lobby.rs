@@ -23,7 +23,7 @@ use crate::sys::signals::Signals;
 use crate::text::printable;
 use crate::time::Moment;
 
-/// When more are waiting, the oldest gives way.
+/// When more come, one gives way.
 const CAPACITY: usize = 256;
 
 pub struct Lobby {
@@ -37,6 +37,7 @@ pub struct Lobby {
 struct Guest {
     stream: Stream,
     greeting: Greeting,
+    arrived: Moment,
     deadline: Moment,
     spoke: bool,
 }
@@ -115,18 +116,29 @@ impl Lobby {
                 dropped(from, "--allow does not cover it", reporter);
             } else if let Ok(stream) = Stream::new(socket) {
                 if self.guests.len() == CAPACITY {
-                    let soonest = (0..CAPACITY).min_by_key(|index| self.guests[*index].deadline);
-                    self.guests.remove(soonest.unwrap_or(0));
+                    make_room(&mut self.guests);
                 }
-                let deadline = Moment::now() + Greeting::FIRST_PATIENCE;
+                let arrived = Moment::now();
                 self.guests.push_back(Guest {
                     stream,
                     greeting: Greeting::default(),
-                    deadline,
+                    arrived,
+                    deadline: arrived + Greeting::FIRST_PATIENCE,
                     spoke: false,
                 });
             }
         }
+    }
+}
+
+/// Drops the oldest of the larger party: those who have sent an option block, or those who have not.
+/// A flood of either kind then pushes out only its own.
+fn make_room(guests: &mut VecDeque<Guest>) {
+    let has_opened = |guest: &Guest| !matches!(guest.greeting, Greeting::Block);
+    let most_have = guests.iter().filter(|guest| has_opened(guest)).count() > guests.len() / 2;
+    let party = guests.iter().enumerate().filter(|(_, guest)| has_opened(guest) == most_have);
+    if let Some((oldest, _)) = party.min_by_key(|(_, guest)| guest.arrived) {
+        guests.remove(oldest);
     }
 }
 

@@ -29,6 +29,8 @@ pub struct Peer {
     lost: bool,
     /// The run being set up was refused by the peer.
     refused: bool,
+    /// The peer got a signal, so the run under way is its last.
+    leaving: bool,
 }
 
 enum Language {
@@ -50,7 +52,7 @@ enum Readiness {
 
 impl Peer {
     fn ours(stream: Stream) -> Self {
-        Self { stream, language: Language::Ours, lost: false, refused: false }
+        Self { stream, language: Language::Ours, lost: false, refused: false, leaving: false }
     }
 
     /// After JSON options, both ends send one more byte when their tasks are up.
@@ -59,7 +61,7 @@ impl Peer {
             true => Language::C { our_ready: Some(channel::GO_JSON), its_ready: Readiness::Awaited },
             false => Language::C { our_ready: go_to_echo, its_ready: Readiness::Implied },
         };
-        Self { stream, language, lost: false, refused: false }
+        Self { stream, language, lost: false, refused: false, leaving: false }
     }
 
     pub fn is_ours(&self) -> bool {
@@ -72,6 +74,11 @@ impl Peer {
 
     pub fn is_lost(&self) -> bool {
         self.lost
+    }
+
+    /// Whether it makes sense to offer it another run.
+    pub fn will_stay(&self) -> bool {
+        !self.lost && !self.leaving
     }
 
     /// Gives up on the peer, so that nothing waits for it again.
@@ -118,6 +125,7 @@ impl Peer {
         let Language::C { its_ready, .. } = &mut self.language else {
             let message = self.next_frame();
             self.lost = message.is_err();
+            self.leaving |= matches!(message, Ok(Some(Message::Stop { signal: Some(_) })));
             return message;
         };
         if *its_ready == Readiness::Implied

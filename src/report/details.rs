@@ -86,6 +86,7 @@ fn latency_lines(traffic: &Traffic) -> impl Iterator<Item = String> {
     })
 }
 
+/// Each part that is known, after a semicolon.
 fn cost(summary: &Summary) -> String {
     let flow = summary
         .flow
@@ -93,7 +94,7 @@ fn cost(summary: &Summary) -> String {
         .zip(summary.messages_per_wakeup)
         .map(|(flow, count)| format!("{flow}, {count:.1} messages per wake-up"));
     let cpu = summary.cpu_us_per_request.map(|cpu| format!("{cpu:.2} us of CPU per request"));
-    flow.into_iter().chain(cpu).collect::<Vec<_>>().join("; ")
+    flow.into_iter().chain(cpu).map(|part| format!("; {part}")).collect()
 }
 
 fn describe(summary: &Summary, lines: &mut Vec<String>) {
@@ -102,7 +103,7 @@ fn describe(summary: &Summary, lines: &mut Vec<String>) {
         format!("; buffers {} out, {} in", show_bytes(buffers.send), show_bytes(buffers.receive))
     });
     lines.push(format!(
-        "this end:  {}{}; {}",
+        "this end:  {}{}{}",
         summary.transport.as_deref().unwrap_or("?"),
         buffers.unwrap_or_default(),
         cost(summary)
@@ -113,7 +114,7 @@ fn describe(summary: &Summary, lines: &mut Vec<String>) {
             format!("; rtt us p50 {}, p99 {}, max {}", micros(rtt.p50), micros(rtt.p99), micros(rtt.max))
         });
         lines.push(format!(
-            "peer:      {:.0} requests/s{}; {}",
+            "peer:      {:.0} requests/s{}{}",
             peer.traffic.rate,
             rtt.unwrap_or_default(),
             cost(peer)

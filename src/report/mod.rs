@@ -91,9 +91,10 @@ impl Reporter {
     /// Sees to it that a command that failed ends with a summary, and that one whose results could
     /// not be written does not succeed.
     pub fn finish(&mut self, outcome: Result<()>) -> Result<()> {
-        if let (Err(failure), false) = (&outcome, self.concluded) {
-            self.refused(failure);
+        match (outcome, self.lost.take()) {
+            (Ok(()), None) => Ok(()),
+            (Err(failure), _) if self.concluded => Err(failure),
+            (Err(failure), _) | (Ok(()), Some(failure)) => self.refused(&failure).verdict(),
         }
-        outcome.and(self.lost.take().map_or(Ok(()), Err))
     }
 }

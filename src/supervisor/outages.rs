@@ -34,12 +34,14 @@ pub struct Ledger {
     /// A kernel reset was seen at this moment; the longest silence since.
     unmeasured: Option<(Moment, Option<Range<Moment>>)>,
     nanos: Histogram<u64>,
+    /// How many of those reported were resets.
+    pub resets: u64,
 }
 
 impl Ledger {
     pub fn new() -> Self {
         let nanos = Histogram::new(3).expect("three digits are allowed");
-        Self { open: Vec::new(), reported_until: Moment::ZERO, unmeasured: None, nanos }
+        Self { open: Vec::new(), reported_until: Moment::ZERO, unmeasured: None, nanos, resets: 0 }
     }
 
     pub fn add(&mut self, mut outage: Outage) {
@@ -95,7 +97,8 @@ impl Ledger {
         }
         let count = self.open.partition_point(|outage| outage.span.end + SETTLING <= now);
         let settled: Vec<_> = self.open.drain(..count).collect();
-        for Outage { span, .. } in &settled {
+        for Outage { span, reset } in &settled {
+            self.resets += u64::from(*reset);
             self.reported_until = span.end;
             let _ = self.nanos.record(span.end.nanos_since(span.start));
         }

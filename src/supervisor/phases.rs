@@ -46,7 +46,7 @@ impl Run<'_, '_> {
         }
         let agreed = self.compare_notes(&mut summary, drained);
         self.crew.dismiss();
-        let sound = summary.verdict().and(agreed);
+        let sound = verdict::join(summary.verdict(), summary.peer.as_deref()).and(agreed);
         let verdict = match self.signal() {
             // Before any exchange there is nothing to call healthy or broken.
             Some(signal) if self.started == Moment::NEVER => Err(Failure::interrupted(signal)),
@@ -246,10 +246,8 @@ impl Run<'_, '_> {
             if std::mem::replace(&mut totals, self.crew.totals()) != totals {
                 since = Moment::now();
             } else if Moment::now() >= since + patience {
-                let stopped =
-                    self.crew.find_stopped().map(|stopped| format!("; {stopped}")).unwrap_or_default();
                 return Err(Failure::new(format!(
-                    "the final drain timed out: nothing moved for {} before {goal} ({} unanswered here){stopped}",
+                    "the final drain timed out: nothing moved for {} before {goal} ({} unanswered here)",
                     show_duration(patience),
                     totals.requests_sent.saturating_sub(totals.acks_received)
                 )));
@@ -273,7 +271,7 @@ impl Run<'_, '_> {
         };
         let counts = self.sampler.summarise(&mut summary);
         verdict::count_everything(&self.crew, &mut summary);
-        summary.resets += self.resets.seen;
+        summary.resets = self.resets.count(&self.crew, self.outages.resets);
         if !profile.schedule.warmup.is_zero()
             && self.origin.is_some_and(|origin| origin == self.started + profile.schedule.warmup)
         {
@@ -283,10 +281,24 @@ impl Run<'_, '_> {
         }
         verdict::add_doubts(&mut summary, profile, self.sampler.rates);
         self.extras.summary(&mut summary, &self.crew);
-        let verdict =
-            outcome.and_then(|()| verdict::judge_own(&summary, profile, self.first_fault.as_deref()));
+        let verdict = outcome.map_err(|failure| self.name_stopped_worker(failure)).and_then(|()| {
+            let traffic = &summary.traffic;
+            let barely_begun = traffic.acks_received + traffic.acks_sent == 0 && traffic.seconds < 1.0;
+            match self.signal().filter(|_| barely_begun && !summary.faults.any()) {
+                Some(signal) => Err(Failure::interrupted(signal)),
+                None => verdict::judge_own(&summary, profile, self.first_fault.as_deref()),
+            }
+        });
         summary.set_verdict(verdict.as_ref().copied());
         (summary, counts)
+    }
+
+    /// A stopped worker is the likely cause of a failure, whichever end noticed it and how.
+    fn name_stopped_worker(&self, mut failure: Failure) -> Failure {
+        if let Some(stopped) = self.crew.find_stopped().filter(|stopped| !failure.message.contains(stopped)) {
+            failure.message += &format!("; {stopped}");
+        }
+        failure
     }
 
     /// Gets the peer's summary, and says what it adds to the verdict.

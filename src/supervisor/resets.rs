@@ -26,11 +26,13 @@ pub struct Resets {
     next: Option<Moment>,
     /// Of the kernel's connection.
     pub seen: u64,
+    /// Of the tasks' connections, by this end.
+    ordered: u64,
 }
 
 impl Resets {
     pub fn new(means: Means, every: Duration) -> Self {
-        Self { means, every, next: None, seen: 0 }
+        Self { means, every, next: None, seen: 0, ordered: 0 }
     }
 
     pub fn start(&mut self, now: Moment) {
@@ -43,6 +45,13 @@ impl Resets {
 
     pub fn deadline(&self) -> Moment {
         self.next.unwrap_or(Moment::NEVER)
+    }
+
+    /// The resets of the whole run, which `outages` of them showed in. Tasks drop their connections
+    /// one after another, so one of them can take a single reset for several.
+    pub fn count(&self, crew: &Crew, outages: u64) -> u64 {
+        let felt = crew.desks.iter().map(|desk| desk.stats.resets.get()).max().unwrap_or(0);
+        self.seen + felt.min(self.ordered.max(outages))
     }
 
     pub fn fd(&self) -> Option<BorrowedFd<'_>> {
@@ -59,6 +68,7 @@ impl Resets {
         let was_reset = match &mut self.means {
             Means::Soft(doorbell) if doorbell.has_rung() || due => {
                 crew.order_reset();
+                self.ordered += 1;
                 false
             }
             Means::Kernel(watch, Some(resetter)) if due => {

@@ -30,7 +30,6 @@ pub fn count_everything(crew: &Crew, summary: &mut Summary) {
     summary.totals = crew.totals();
     summary.faults = crew.faults();
     summary.retries = crew.total(|stats| &stats.retries);
-    summary.resets = crew.desks.iter().map(|desk| desk.stats.resets.get()).max().unwrap_or(0);
     let failed = SendError::ALL
         .map(|error| (error.name().to_owned(), crew.total(|stats| &stats.failed_sends[error as usize])));
     summary.failed_sends = failed.into_iter().filter(|(_, count)| *count > 0).collect();
@@ -47,6 +46,10 @@ pub fn judge_own(summary: &Summary, profile: &Profile, first_fault: Option<&str>
     if summary.faults.any() {
         let first = first_fault.map(|fault| format!("; the first: {fault}")).unwrap_or_default();
         Err(Failure::new(format!("found {}{first}", describe_faults(&summary.faults))))
+    } else if totals == Totals::default()
+        && profile.target_rate.is_some_and(|rate| rate * summary.traffic.seconds < 1.0)
+    {
+        Err(Failure::new("no exchange was completed, since no request fell due: raise -T or the rate"))
     } else if totals.exchanges() == 0 {
         Err(Failure::new(format!(
             "no exchange was completed ({} requests sent, {} received): check that both ends use the same transport and that nothing filters it",
@@ -64,14 +67,33 @@ pub fn judge_own(summary: &Summary, profile: &Profile, first_fault: Option<&str>
     }
 }
 
+const AT_THE_PEER: &str = "at the peer: ";
+
 /// The peer's own failure, if it has one, as a failure of ours.
 pub fn judge_peer(peer: &Summary) -> Result<()> {
     match peer.verdict() {
         Err(failure) if !failure.status.is_signal() => {
-            Err(Failure::new(format!("at the peer: {}", printable(&failure.message))))
+            Err(Failure::new(format!("{AT_THE_PEER}{}", printable(&failure.message))))
         }
         _ => Ok(()),
     }
+}
+
+/// Adds to a failure of ours whatever the peer has to say that is not an echo of it.
+pub fn join(ours: Result<()>, peer: Option<&Summary>) -> Result<()> {
+    let Some(theirs) = peer.and_then(|peer| judge_peer(peer).err()) else { return ours };
+    let Err(mut failure) = ours else { return ours };
+    let told = &theirs.message[AT_THE_PEER.len()..];
+    let echo = format!("{AT_THE_PEER}{}", printable(&failure.message));
+    let news = told.strip_prefix(&echo).map_or(told, |rest| rest.trim_start_matches("; "));
+    if failure.status.is_signal() && !news.is_empty() {
+        return Err(theirs);
+    } else if failure.message == news {
+        failure.message += "; the same at the peer";
+    } else if !failure.message.contains(news) {
+        failure.message += &format!("; {AT_THE_PEER}{news}");
+    }
+    Err(failure)
 }
 
 /// After a drain, what one end sent is what the other received.
@@ -129,7 +151,7 @@ pub fn add_doubts(summary: &mut Summary, profile: &Profile, rates: Running) {
     let needs = [("p50", 20), ("p90", 100), ("p99", 1_000), ("p99.9", 10_000), ("p99.99", 100_000)];
     if let Some((name, needed)) = needs.into_iter().find(|(_, needed)| (1..*needed).contains(&samples)) {
         warnings.push(format!(
-            "{samples} round trips are too few for {name} and above, which takes {needed}: run for longer"
+            "too few round trips ({samples}) for {name} and above, which takes {needed}: run for longer"
         ));
     }
     if let Some(variation) = rates.variation().filter(|variation| *variation > 0.1 && !profile.poisson) {

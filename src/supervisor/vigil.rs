@@ -48,6 +48,8 @@ pub struct Run<'r, 's> {
     pub started: Moment,
     pub last_progress: Moment,
     exchanges: u64,
+    /// The ticks in which any was.
+    busy_time: Duration,
     faults_described: u64,
     stalls: Vec<(TaskId, TaskId, Waiting)>,
     terminated: Option<TaskId>,
@@ -89,6 +91,7 @@ impl<'r, 's> Run<'r, 's> {
             started: Moment::NEVER,
             last_progress: Moment::now(),
             exchanges: 0,
+            busy_time: Duration::ZERO,
             faults_described: 0,
             stalls: Vec::new(),
             terminated: None,
@@ -164,7 +167,7 @@ impl<'r, 's> Run<'r, 's> {
         self.crew.wake_sleepers(now);
         let exchanges = self.crew.totals().exchanges();
         if std::mem::replace(&mut self.exchanges, exchanges) != exchanges {
-            self.last_progress = now;
+            (self.last_progress, self.busy_time) = (now, self.busy_time + TICK);
         }
         self.account_for_silences(now);
         self.report_outages(now);
@@ -221,7 +224,9 @@ impl<'r, 's> Run<'r, 's> {
             // The first exchanges wait for connections and cold memory.
             && self.origin.is_some_and(|origin| silence.end > origin || self.resets.seen > 0)
         {
-            let running = now.since(self.started).saturating_sub(silence.end.since(silence.start));
+            // One pair can be silent for long merely because the others keep the hosts busy.
+            let running =
+                now.since(self.started).saturating_sub(silence.end.since(silence.start)).max(self.busy_time);
             let round = running.mul_f64(self.profile.window as f64 / self.exchanges.max(1) as f64);
             self.outages.note_silence(silence, round);
         }
@@ -324,8 +329,7 @@ impl<'r, 's> Run<'r, 's> {
 
     fn judge_in_hindsight(&mut self) -> Result<()> {
         if !self.stalls.is_empty() {
-            let stopped = self.crew.find_stopped().map(|stopped| format!("; {stopped}")).unwrap_or_default();
-            return Err(Failure::new(self.describe_stalls() + &stopped));
+            return Err(Failure::new(self.describe_stalls()));
         }
         match self.terminated.take() {
             Some(task) if self.signal().is_none() => {
