@@ -1,0 +1,83 @@
+//! `cargo bench [-- GROUP...]`: measures rds-stress against its rivals and its targets.
+//!
+//! Contenders take turns within each round, and every figure is a median over the rounds, with its
+//! range. The groups that need RDS run in a guest unless this host has it. docs/performance.md has
+//! the method.
+
+mod bare;
+mod footprint;
+mod instructions;
+mod kernel;
+mod process;
+mod score;
+mod soft;
+mod verify;
+
+use std::process::{Command, ExitCode};
+
+use rds_stress::failure::{Context, Failure, Result, Status};
+use rds_stress::text::say;
+
+/// Where a group runs.
+#[derive(Clone, Copy)]
+enum Place {
+    Here,
+    /// On a kernel with RDS: this one, or a guest started with these options.
+    Rds(&'static [&'static str]),
+}
+
+const COUNTED: Place = Place::Rds(&["--icount", "3"]);
+
+type Group = (&'static str, Place, fn() -> Result<()>);
+
+const GROUPS: &[Group] = &[
+    ("loopback", COUNTED, kernel::loopback),
+    ("tcp", COUNTED, kernel::tcp),
+    ("roce", COUNTED, kernel::roce),
+    ("instructions", Place::Rds(&[]), instructions::on_kernel),
+    ("soft-instructions", Place::Here, instructions::on_soft),
+    ("verify", Place::Here, verify::run),
+    ("soft", Place::Here, soft::run),
+    ("footprint", Place::Here, footprint::run),
+];
+
+fn main() -> ExitCode {
+    let args: Vec<String> = std::env::args().skip(1).filter(|arg| arg != "--bench").collect();
+    let outcome = match args.split_first() {
+        Some((first, rest)) if first == bare::COMMAND => bare::end(rest),
+        _ => run_groups(&args),
+    };
+    ExitCode::from(Status::of(outcome).0)
+}
+
+fn run_groups(wanted: &[String]) -> Result<()> {
+    let names: Vec<_> = GROUPS.iter().map(|(name, ..)| *name).collect();
+    if let Some(unknown) = wanted.iter().find(|name| !names.contains(&name.as_str())) {
+        return Err(Failure::usage(format!(
+            "there is no group '{unknown}': choose among {}",
+            names.join(", ")
+        )));
+    }
+    let in_guest = std::env::var_os("GUEST_INDEX").is_some();
+    let has_rds = in_guest || rds_stress::sys::rds::Socket::open().is_ok();
+    for (name, place, run) in
+        GROUPS.iter().filter(|(name, ..)| wanted.is_empty() || wanted.iter().any(|wanted| wanted == name))
+    {
+        match place {
+            Place::Rds(options) if !has_rds => {
+                say(format_args!("\n{name}, in a guest {}", options.join(" ")));
+                let mut guest = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/kernel/guest"));
+                guest.args(["--timeout", "3600"]).args(*options).arg(process::this_program()?).arg(name);
+                if !guest.status().cannot("start a guest")?.success() {
+                    return Err(Failure::new(format!("the group '{name}' failed")));
+                }
+            }
+            _ if in_guest => run()?,
+            _ => {
+                say(format_args!("\n{name}"));
+                run()?;
+            }
+        }
+    }
+    Ok(())
+}

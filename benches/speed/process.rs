@@ -1,0 +1,110 @@
+//! The programs under measurement. None outlives its handle.
+
+use std::io::{BufRead, BufReader, Read};
+use std::path::PathBuf;
+use std::process::{Child, ChildStdout, Command, Stdio};
+
+use rds_stress::failure::{Context, Failure, Result};
+use rds_stress::report::record::{Record, Summary};
+
+pub const OURS: &str = env!("CARGO_BIN_EXE_rds-stress");
+
+pub fn this_program() -> Result<PathBuf> {
+    std::env::current_exe().cannot("find the benchmark's own program")
+}
+
+pub fn is_installed(program: &str) -> bool {
+    std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
+        .any(|folder| folder.join(program).is_file())
+}
+
+pub fn free_port() -> Result<u16> {
+    std::net::TcpListener::bind("127.0.0.1:0")
+        .and_then(|listener| listener.local_addr())
+        .map(|address| address.port())
+        .cannot("find a free port")
+}
+
+pub struct Process {
+    child: Child,
+    stdout: BufReader<ChildStdout>,
+    command: String,
+}
+
+impl Process {
+    /// `command` is a line for the shell, which the program replaces.
+    pub fn start(command: &str) -> Result<Self> {
+        let mut shell = Command::new("sh");
+        shell
+            .args(["-c", &format!("exec {command}")])
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null());
+        let mut child = shell.spawn().cannot(format_args!("run {command}"))?;
+        let stdout = BufReader::new(child.stdout.take().expect("it is piped"));
+        Ok(Self { child, stdout, command: command.into() })
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// Reads up to the first line that has `text`, and returns that line.
+    pub fn await_line(&mut self, text: &str) -> Result<String> {
+        let found = (&mut self.stdout).lines().map_while(Result::ok).find(|line| line.contains(text));
+        found.ok_or_else(|| Failure::new(format!("'{}' ended without printing '{text}'", self.command)))
+    }
+
+    /// The rest of its output, if it succeeds.
+    pub fn finish(mut self) -> Result<String> {
+        let mut output = String::new();
+        self.stdout.read_to_string(&mut output).cannot("read a program's output")?;
+        match self.child.wait().cannot("wait for a program")? {
+            status if status.success() => Ok(output),
+            status => Err(Failure::new(format!("'{}' ended with {status}\n{output}", self.command))),
+        }
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+pub fn run(command: &str) -> Result<String> {
+    Process::start(command)?.finish()
+}
+
+/// The summary of one run of ours.
+pub fn summary(options: &str) -> Result<Summary> {
+    match run(&format!("{OURS} {options} --json"))?.lines().last().map(serde_json::from_str) {
+        Some(Ok(Record::Summary(summary))) => Ok(*summary),
+        _ => Err(Failure::new(format!("'{options}' gave no summary"))),
+    }
+}
+
+/// The number that is word `index` of the first line of `output` that has `marker`.
+pub fn number_in(output: &str, marker: &str, index: usize) -> Result<f64> {
+    let word =
+        output.lines().find(|line| line.contains(marker)).and_then(|line| line.split_whitespace().nth(index));
+    word.and_then(|word| word.parse().ok())
+        .ok_or_else(|| Failure::new(format!("found no figure after '{marker}' in:\n{output}")))
+}
+
+/// The processes that `pid` has forked.
+pub fn children(pid: u32) -> Vec<u32> {
+    let all = std::fs::read_dir("/proc")
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    all.filter(|child| stat_field(*child, 4) == Some(pid.into())).collect()
+}
+
+/// A field of `/proc/PID/stat`, numbered as in proc(5).
+fn stat_field(pid: u32, number: usize) -> Option<u64> {
+    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+    stat.rsplit_once(") ")?.1.split(' ').nth(number - 3)?.parse().ok()
+}

@@ -1,0 +1,77 @@
+//! Rounds, medians and the lines that show them.
+
+use rds_stress::failure::Result;
+use rds_stress::text::say;
+
+#[derive(Clone, Copy)]
+pub enum Target {
+    AtLeast(f64),
+    AtMost(f64),
+    None,
+}
+
+/// One figure from each round.
+pub struct Series(pub Vec<f64>);
+
+/// Measures the contenders in turn, round after round, so that drift reaches them all alike.
+pub fn alternate<const N: usize>(contenders: [&dyn Fn() -> Result<f64>; N]) -> Result<[Series; N]> {
+    let rounds = std::env::var("RDS_STRESS_ROUNDS")
+        .ok()
+        .and_then(|rounds| rounds.parse().ok())
+        .unwrap_or(5usize)
+        .max(1);
+    let mut all = [(); N].map(|()| Series(Vec::new()));
+    for _ in 0..rounds {
+        for (series, contender) in all.iter_mut().zip(contenders) {
+            series.0.push(contender()?);
+        }
+    }
+    Ok(all)
+}
+
+impl Series {
+    pub fn median(&self) -> f64 {
+        let mut sorted = self.0.clone();
+        sorted.sort_by(f64::total_cmp);
+        (sorted[sorted.len() / 2] + sorted[(sorted.len() - 1) / 2]) / 2.0
+    }
+
+    pub fn show(&self, what: &str, target: Target) {
+        self.show_with(what, target, "");
+    }
+
+    /// Shows the ratio to `other`, taken round by round.
+    pub fn show_against(&self, other: &Self, what: &str, unit: &str, target: Target) {
+        let ratios = Self(self.0.iter().zip(&other.0).map(|(ours, theirs)| ours / theirs).collect());
+        ratios.show_with(
+            what,
+            target,
+            &format!("{} : {} {unit}", figure(self.median()), figure(other.median())),
+        );
+    }
+
+    fn show_with(&self, what: &str, target: Target, note: &str) {
+        let median = self.median();
+        let [least, most] =
+            [f64::min, f64::max].map(|pick| figure(self.0.iter().copied().fold(median, pick)));
+        let judge = |met| if met { "met" } else { "MISSED" };
+        let verdict = match target {
+            Target::AtLeast(limit) => format!(">= {limit} {}", judge(median >= limit)),
+            Target::AtMost(limit) => format!("<= {limit} {}", judge(median <= limit)),
+            Target::None => String::new(),
+        };
+        say(format_args!(
+            "  {what:<52} {:>7} {:<18} {verdict:<15} {note}",
+            figure(median),
+            format!("({least} to {most})")
+        ));
+    }
+}
+
+fn figure(value: f64) -> String {
+    format!("{value:.*}", if value < 10.0 { 3 } else { usize::from(value < 100.0) })
+}
+
+pub fn skip(what: &str, why: &str) {
+    say(format_args!("  {what:<52} skipped: {why}"));
+}
