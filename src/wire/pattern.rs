@@ -1,5 +1,7 @@
 //! The data that `-v` writes and checks.
 
+use crate::sys::vectorised;
+
 /// The first place where data differs from what it should be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Mismatch {
@@ -37,9 +39,8 @@ pub struct Pattern {
 
 const WORD: usize = 8;
 /// Words handled at once, for the compiler to spread over vector registers.
-const LANES: usize = 8;
-/// Bytes compared between two looks at the result.
-const STRETCH: usize = 4096;
+const LANES: usize = 16;
+const BLOCK: usize = LANES * WORD;
 
 impl Pattern {
     /// Data that is unrelated to that of any other `identity`.
@@ -54,55 +55,60 @@ impl Pattern {
     }
 
     pub fn fill(self, data: &mut [u8]) {
-        let mut lanes = self.lanes();
-        let (blocks, tail) = data.as_chunks_mut::<{ LANES * WORD }>();
-        for block in blocks {
-            for (word, lane) in block.as_chunks_mut().0.iter_mut().zip(&mut lanes) {
-                *word = lane.to_le_bytes();
-                *lane = lane.wrapping_add(self.stride());
-            }
-        }
-        tail.copy_from_slice(&lanes.map(u64::to_le_bytes).as_flattened()[..tail.len()]);
+        vectorised(
+            #[inline(always)]
+            || {
+                let mut lanes = self.lanes();
+                let (blocks, tail) = data.as_chunks_mut::<BLOCK>();
+                for block in blocks {
+                    for (word, lane) in block.as_chunks_mut().0.iter_mut().zip(&mut lanes) {
+                        *word = lane.to_le_bytes();
+                        *lane = lane.wrapping_add(self.stride());
+                    }
+                }
+                tail.copy_from_slice(&lanes.map(u64::to_le_bytes).as_flattened()[..tail.len()]);
+            },
+        );
     }
 
     pub fn check(self, data: &[u8]) -> Option<Mismatch> {
-        (0..).step_by(STRETCH).zip(data.chunks(STRETCH)).find_map(|(start, stretch)| {
-            let pattern = self.from_word(start / WORD);
-            let mismatch = if pattern.matches(stretch) { None } else { pattern.locate(stretch) }?;
-            Some(Mismatch { offset: start + mismatch.offset, ..mismatch })
-        })
+        if self.matches(data) { None } else { self.locate(data) }
     }
 
     fn matches(self, data: &[u8]) -> bool {
-        let mut lanes = self.lanes();
-        let mut differences = [0; LANES];
-        let (blocks, tail) = data.as_chunks::<{ LANES * WORD }>();
-        for block in blocks {
-            for ((word, lane), difference) in block.as_chunks().0.iter().zip(&mut lanes).zip(&mut differences)
-            {
-                *difference |= u64::from_le_bytes(*word) ^ *lane;
-                *lane = lane.wrapping_add(self.stride());
-            }
-        }
-        differences == [0; LANES] && lanes.map(u64::to_le_bytes).as_flattened().starts_with(tail)
+        vectorised(
+            #[inline(always)]
+            || {
+                let mut lanes = self.lanes();
+                let mut differences = [0; LANES];
+                let (blocks, tail) = data.as_chunks::<BLOCK>();
+                for block in blocks {
+                    for ((word, lane), difference) in
+                        block.as_chunks().0.iter().zip(&mut lanes).zip(&mut differences)
+                    {
+                        *difference |= u64::from_le_bytes(*word) ^ *lane;
+                        *lane = lane.wrapping_add(self.stride());
+                    }
+                }
+                differences.iter().fold(0, |all, difference| all | difference) == 0
+                    && (tail.is_empty() || lanes.map(u64::to_le_bytes).as_flattened().starts_with(tail))
+            },
+        )
     }
 
     #[cold]
-    fn locate(self, stretch: &[u8]) -> Option<Mismatch> {
-        let expected = &mut [0; STRETCH][..stretch.len()];
-        self.fill(expected);
-        Mismatch::between(expected, stretch)
+    fn locate(self, data: &[u8]) -> Option<Mismatch> {
+        let mut expected = vec![0; data.len()];
+        self.fill(&mut expected);
+        Mismatch::between(&expected, data)
     }
 
-    #[allow(clippy::wrong_self_convention, reason = "it reads as the pattern from that word on")]
-    fn from_word(self, index: usize) -> Self {
-        Self { first: self.first.wrapping_add(self.step.wrapping_mul(index as u64)), ..self }
-    }
-
+    #[inline(always)]
     fn lanes(self) -> [u64; LANES] {
-        std::array::from_fn(|lane| self.from_word(lane).first)
+        std::array::from_fn(|lane| self.first.wrapping_add(self.step.wrapping_mul(lane as u64)))
     }
 
+    #[inline(always)]
     fn stride(self) -> u64 {
         self.step.wrapping_mul(LANES as u64)
     }
