@@ -12,6 +12,7 @@ mod payload;
 mod receive;
 mod recovery;
 mod rota;
+mod routine;
 mod send;
 mod sequencer;
 mod setup;
@@ -25,6 +26,7 @@ pub use pacer::Pacer;
 use pair::Pair;
 use payload::Payloads;
 use rota::Rota;
+pub use routine::Courier;
 use send::Draft;
 pub use setup::{Dialect, Setup};
 
@@ -43,6 +45,7 @@ const FINDINGS: usize = 64;
 /// 1. While [`poll_send`](Self::poll_send) describes a message, it offers that to the transport and
 ///    passes the answer to [`handle_sent`](Self::handle_sent), before any other call. Only
 ///    acceptance uses up a sequence number. It stops when the transport is full.
+///    [`send_routine`](Self::send_routine) does the same faster, where it can.
 /// 2. It sleeps no later than [`poll_timeout`](Self::poll_timeout).
 /// 3. It passes each event to [`handle_event`](Self::handle_event), and then calls
 ///    [`handle_time`](Self::handle_time).
@@ -58,6 +61,8 @@ pub struct Engine<'a> {
     /// Peers that may have a retry, ack or probe to be sent, and those that may be due a request.
     answering: Rota,
     requesting: Rota,
+    /// No option adds work to a message.
+    routine: bool,
     /// What the last `poll_send` described.
     draft: Draft,
     /// How many more requests may be made.
@@ -85,6 +90,7 @@ impl<'a> Engine<'a> {
             payloads: Payloads::new(&setup),
             answering: Rota::new(workload.tasks),
             requesting: Rota::new(workload.tasks),
+            routine: setup.is_routine(),
             draft: Draft::Nothing,
             budget: 0,
             outstanding: 0,

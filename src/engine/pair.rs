@@ -7,11 +7,15 @@ use super::sequencer::Sequencer;
 use super::watch::Watch;
 use super::{Setup, Waiting};
 use crate::plan::TaskId;
+use crate::stats::Stats;
 use crate::time::Moment;
-use crate::transport::{Cookie, Purpose};
-use crate::wire::header::{RdmaOp, Seq, Slot};
+use crate::transport::{Cookie, Purpose, Sent};
+use crate::wire::header::{Addresses, RdmaOp, Seq, Slot};
 
 pub struct Pair {
+    /// The peer task's port, and what its headers have at [`crate::wire::header::ROUTE`].
+    pub port: u16,
+    pub inbound_route: [u8; 12],
     pub next_seq: Seq,
     pub inbound: Sequencer,
     /// The transport takes nothing for this peer until it says otherwise.
@@ -103,7 +107,13 @@ impl Pair {
         let depth = setup.workload.depth as usize;
         let notified = setup.notify_all || setup.workload.has_rdma();
         let depth_if = |needed: bool| if needed { depth } else { 0 };
+        let (ours, theirs) = (setup.route.local_task(setup.task), setup.route.peer_task(peer));
+        let mut inbound_route = [0; 12];
+        inbound_route[..8].copy_from_slice(&Addresses::new(theirs.ip(), ours.ip()).v4);
+        inbound_route[8..].copy_from_slice([theirs, ours].map(|end| end.port().to_be_bytes()).as_flattened());
         Self {
+            port: theirs.port(),
+            inbound_route,
             next_seq: setup.first_seq,
             inbound: Sequencer::new(setup.first_seq, 2 * depth),
             blocked: None,
@@ -142,6 +152,35 @@ impl Pair {
     #[inline]
     pub fn may_answer(&self) -> bool {
         !self.owed.is_empty() || !self.retries.is_empty() || self.probing.to_send.is_some()
+    }
+
+    /// The transport has accepted the request for the next slot.
+    #[inline(always)]
+    pub fn request_sent(&mut self, call: Moment, depth: u32, stats: &Stats) {
+        let request = &mut self.requests[self.next_slot.index()];
+        (request.seq, request.open, request.sent_at) = (self.next_seq, true, call);
+        self.next_seq = self.next_seq.next();
+        self.next_slot = self.next_slot.next(depth);
+        self.outstanding += 1;
+        stats.requests_sent.add(1);
+    }
+
+    /// The transport has accepted the first ack owed.
+    #[inline(always)]
+    pub fn ack_sent(&mut self, stats: &Stats) {
+        self.owed.pop_front();
+        self.next_seq = self.next_seq.next();
+        self.acks_sent += 1;
+        stats.acks_sent.add(1);
+    }
+
+    #[cold]
+    pub fn refused(&mut self, sent: Sent) {
+        self.blocked = match sent {
+            Sent::Congested => Some(Waiting::Congestion),
+            Sent::PeerFull => Some(Waiting::QueueSpace),
+            Sent::Full | Sent::Accepted(_) => None,
+        };
     }
 
     pub fn is_quiet(&self) -> bool {

@@ -9,7 +9,7 @@ use super::pair::Order;
 use super::{Dialect, Setup};
 use crate::plan::TaskId;
 use crate::report::record::Role;
-use crate::wire::header::{self, Addresses, Header, Seq};
+use crate::wire::header::{self, Addresses, Header, Seq, Slot};
 use crate::wire::pattern::{Mismatch, Pattern, fill_classic};
 
 /// Who sent the message, or made the request, that some data belongs to.
@@ -47,6 +47,15 @@ impl Payloads {
         Self { messages, inbound: Addresses::new(peer, local) }
     }
 
+    /// Writes what differs between any two messages, and all that does between routine ones.
+    #[inline(always)]
+    pub fn stamp(&mut self, is_ack: bool, to_port: u16, seq: Seq, slot: Slot) -> &mut [u8] {
+        let message = &mut self.messages[usize::from(is_ack)];
+        let (header, _) = Header::mut_from_prefix(message).expect("a message holds a header");
+        (header.seq, header.to_port, header.slot) = (seq.0.into(), to_port.into(), slot.0.into());
+        message
+    }
+
     /// Makes the request or the ack ready to go as number `seq`, and returns it.
     #[inline]
     pub fn compose(
@@ -58,11 +67,8 @@ impl Payloads {
         order: &Order,
         retry: bool,
     ) -> &[u8] {
-        let message = &mut self.messages[usize::from(is_ack)];
+        let message = self.stamp(is_ack, setup.route.peer_task(peer).port(), seq, order.slot);
         let (header, _) = Header::mut_from_prefix(message).expect("a message holds a header");
-        header.seq = seq.0.into();
-        header.to_port = setup.route.peer.port().wrapping_add(peer.0).into();
-        header.slot = order.slot.0.into();
         let workload = &setup.workload;
         if workload.has_rdma() {
             let with_rdma = order.op != header::RdmaOp::None || order.region.is_some();

@@ -1,6 +1,6 @@
 //! Checking what arrives, and acting on it.
 
-use super::pair::{Order, Request};
+use super::pair::Order;
 use super::payload::{self, Author, Payloads};
 use super::sequencer::{Arrival, Verdict};
 use super::{Dialect, Engine, Fault, FaultKind, Finding};
@@ -31,6 +31,14 @@ impl Engine<'_> {
     /// `now` must not be earlier than the return of the call that took the event in.
     #[inline(always)]
     pub fn handle_event(&mut self, event: Event<'_>, now: Moment, memory: &Arena) {
+        if !matches!(event, Event::Message { peer, bytes, .. } if self.receive_routine(peer, bytes, now, memory))
+        {
+            self.handle_any_event(event, now, memory);
+        }
+    }
+
+    #[inline(never)]
+    fn handle_any_event(&mut self, event: Event<'_>, now: Moment, memory: &Arena) {
         match event {
             Event::Message { peer, bytes, cookie } => self.handle_message(peer, bytes, cookie, now, memory),
             Event::Completed(token, result) => self.handle_completion(token, result, memory),
@@ -50,7 +58,6 @@ impl Engine<'_> {
         }
     }
 
-    #[inline(always)]
     fn handle_message(
         &mut self,
         peer: TaskId,
@@ -184,7 +191,7 @@ impl Engine<'_> {
     }
 
     #[inline(always)]
-    fn accept_request(&mut self, peer: TaskId, order: &Order, now: Moment) {
+    pub(super) fn accept_request(&mut self, peer: TaskId, order: &Order, now: Moment) {
         let depth = self.setup.workload.depth;
         let pair = &mut self.pairs[peer.index()];
         let expected = std::mem::replace(&mut pair.expected_slot, order.slot.next(depth));
@@ -206,35 +213,38 @@ impl Engine<'_> {
         self.stats.requests_received.add(1);
         self.answering.add(peer);
         if order.slot != expected {
-            self.wrong_slot(peer, order, expected);
+            self.wrong_slot(peer, order.seq, order.slot, expected);
         }
     }
 
     #[inline(always)]
-    fn accept_ack(&mut self, peer: TaskId, arrival: &Arrival, now: Moment, memory: &Arena) {
+    pub(super) fn accept_ack(&mut self, peer: TaskId, arrival: &Arrival, now: Moment, memory: &Arena) {
         let pair = &self.pairs[peer.index()];
         if (arrival.order.slot != pair.oldest || pair.outstanding == 0)
-            && !self.resynchronise(peer, &arrival.order)
+            && !self.resynchronise(peer, arrival.order.seq, arrival.order.slot)
         {
             return;
         }
         let pair = &mut self.pairs[peer.index()];
-        let request = pair.requests[pair.oldest.index()];
+        let request = &pair.requests[pair.oldest.index()];
+        let (sent_at, due_at, op) = (request.sent_at, request.due_at, request.op);
         self.stats.acks_received.add(1);
-        self.stats.rtt.record(request.sent_at, now, peer);
+        self.stats.rtt.record(sent_at, now, peer);
         if self.pacer.is_some() {
-            self.stats.corrected_rtt.record(request.due_at, now, peer);
+            self.stats.corrected_rtt.record(due_at, now, peer);
         }
-        self.stats.longest_gap.record(std::mem::replace(&mut pair.last_heard, now).max(request.sent_at), now);
-        if now.nanos_since(request.sent_at) > self.setup.outlier_nanos {
-            self.report(Finding::Outlier { peer, start: request.sent_at, end: now });
+        self.stats.longest_gap.record(std::mem::replace(&mut pair.last_heard, now).max(sent_at), now);
+        if now.nanos_since(sent_at) > self.setup.outlier_nanos {
+            self.report(Finding::Outlier { peer, start: sent_at, end: now });
         }
-        let moved = request.op != RdmaOp::None && self.conclude_rdma(peer, &request, arrival, memory);
+        let moved = op != RdmaOp::None && self.conclude_rdma(peer, *arrival, memory);
         self.close_oldest(peer, moved);
     }
 
     /// Counts and checks the data of a request that has been acked, and says whether any moved.
-    fn conclude_rdma(&mut self, peer: TaskId, request: &Request, ack: &Arrival, memory: &Arena) -> bool {
+    #[inline(never)]
+    fn conclude_rdma(&mut self, peer: TaskId, ack: Arrival, memory: &Arena) -> bool {
+        let request = self.pairs[peer.index()].requests[ack.order.slot.index()];
         let workload = &self.setup.workload;
         // After a lone read the ack names the region but no operation.
         let fenced_in_software =
@@ -289,18 +299,18 @@ impl Engine<'_> {
     /// An ack has come that is not for the oldest request. If its own request is open, gives up on
     /// those before it and returns true.
     #[cold]
-    fn resynchronise(&mut self, peer: TaskId, ack: &Order) -> bool {
+    fn resynchronise(&mut self, peer: TaskId, seq: Seq, slot: Slot) -> bool {
         let pair = &self.pairs[peer.index()];
-        if !pair.requests[ack.slot.index()].open {
-            let detail = format!("expected no ack for slot {}, which has no open request", ack.slot.0);
-            self.fault(Fault::new(FaultKind::Corrupt, peer, ack.seq, detail), 1);
+        if !pair.requests[slot.index()].open {
+            let detail = format!("expected no ack for slot {}, which has no open request", slot.0);
+            self.fault(Fault::new(FaultKind::Corrupt, peer, seq, detail), 1);
             return false;
         }
         // Between our ends, the one that misses a request reports it.
         if !self.setup.dialect.is_ours() {
-            self.wrong_slot(peer, ack, pair.oldest);
+            self.wrong_slot(peer, seq, slot, pair.oldest);
         }
-        while self.pairs[peer.index()].oldest != ack.slot {
+        while self.pairs[peer.index()].oldest != slot {
             self.close_oldest(peer, false);
         }
         true
@@ -308,12 +318,12 @@ impl Engine<'_> {
 
     /// After a loss, slots are skipped as a matter of course.
     #[cold]
-    fn wrong_slot(&mut self, peer: TaskId, order: &Order, expected: Slot) {
+    fn wrong_slot(&mut self, peer: TaskId, seq: Seq, slot: Slot, expected: Slot) {
         if !self.pairs[peer.index()].probing.has_lost {
             self.wrong_header(
                 peer,
-                order.seq,
-                &Wrong { field: "slot", expected: expected.0.into(), found: order.slot.0.into() },
+                seq,
+                &Wrong { field: "slot", expected: expected.0.into(), found: slot.0.into() },
             );
         }
     }

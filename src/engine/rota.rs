@@ -16,20 +16,20 @@ impl Rota {
     }
 
     /// A peer that is listed already keeps its place.
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, peer: TaskId) {
         if !std::mem::replace(&mut self.listed[peer.index()], true) {
             self.queue.push_back(peer);
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn current(&self) -> Option<TaskId> {
         self.queue.front().copied()
     }
 
     /// Ends the current peer's turn. With `again` it gets another after everyone else.
-    #[inline]
+    #[inline(always)]
     pub fn pass(&mut self, again: bool) {
         if again && self.queue.len() == 1 {
             return;

@@ -4,7 +4,7 @@ use zerocopy::IntoBytes;
 
 use super::pair::{Answer, Fate, LoneRead, Order, Request};
 use super::payload::{self, Author};
-use super::{Dialect, Engine, Waiting};
+use super::{Dialect, Engine};
 use crate::plan::{RdmaMode, TaskId};
 use crate::sys::arena::Arena;
 use crate::time::Moment;
@@ -105,12 +105,7 @@ impl Engine<'_> {
         else {
             return;
         };
-        self.pairs[peer.index()].blocked = match sent {
-            Sent::Congested => Some(Waiting::Congestion),
-            Sent::PeerFull => Some(Waiting::QueueSpace),
-            // The peer keeps its turn.
-            Sent::Full | Sent::Accepted(_) => None,
-        };
+        self.pairs[peer.index()].refused(sent);
     }
 
     #[inline(always)]
@@ -276,20 +271,16 @@ impl Engine<'_> {
         let pair = &mut self.pairs[peer.index()];
         let slot = pair.next_slot;
         let request = &mut pair.requests[slot.index()];
-        (request.open, request.sent_at) = (true, call);
         let with_rdma = request.op != RdmaOp::None;
         if self.setup.notify_all {
             request.fate = Fate::Awaited;
             pair.unsettled += 1;
         }
-        pair.next_seq = pair.next_seq.next();
-        pair.next_slot = slot.next(self.setup.workload.depth);
-        pair.outstanding += 1;
+        pair.request_sent(call, self.setup.workload.depth, self.stats);
         pair.credit -= 1;
         self.outstanding += 1;
         self.budget -= 1;
         self.burst_left = self.burst_left.saturating_sub(1);
-        self.stats.requests_sent.add(1);
         self.requesting.pass(pair.outstanding < self.setup.workload.depth);
         if with_rdma {
             pair.read_next = !pair.read_next;
@@ -312,14 +303,12 @@ impl Engine<'_> {
     #[inline(always)]
     fn ack_sent(&mut self, peer: TaskId) {
         let pair = &mut self.pairs[peer.index()];
-        let Some(order) = pair.owed.pop_front() else { return };
+        let order = pair.owed[0];
         if self.setup.notify_all || order.op != RdmaOp::None {
             pair.answers[order.slot.index()] =
                 Answer { seq: pair.next_seq, fate: Fate::Awaited, overtaken: false, order };
             pair.unsettled += 1;
         }
-        pair.next_seq = pair.next_seq.next();
-        pair.acks_sent += 1;
-        self.stats.acks_sent.add(1);
+        pair.ack_sent(self.stats);
     }
 }

@@ -59,6 +59,16 @@ impl Setup {
         !self.workload.one_way || self.role == Role::Passive
     }
 
+    pub(super) fn is_routine(&self) -> bool {
+        let Workload { verify, trace, always_bursty, .. } = self.workload;
+        !(verify
+            || trace
+            || always_bursty
+            || self.workload.has_rdma()
+            || self.notify_all
+            || self.pair_rate.is_some())
+    }
+
     /// The workload's seed, made different for every task of both ends.
     pub fn seed(&self) -> u64 {
         u64::from(self.workload.seed) << 32 | u64::from(self.task.0) << 1 | self.role as u64

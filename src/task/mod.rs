@@ -1,20 +1,22 @@
 //! The one loop that joins an engine, a transport and a clock.
 
 mod bursts;
+mod courier;
 pub mod post;
 mod trace;
 
 use std::time::Duration;
 
 use bursts::Bursts;
+use courier::Courier;
 use post::{HEARTBEAT, Notice, Phase, Post, World};
 
-use crate::engine::{Engine, Finding, Setup};
+use crate::engine::{Courier as _, Engine, Finding, Setup};
 use crate::failure::{Context, Result};
 use crate::plan::TaskId;
 use crate::sys::arena::Arena;
 use crate::time::Moment;
-use crate::transport::{Event, Sent, Transport};
+use crate::transport::{Event, Transport};
 
 /// After this many sends the task looks at what has arrived, however much more it could send.
 const SENDS_PER_TURN: u32 = 256;
@@ -128,59 +130,44 @@ impl<'a, T: Transport, W: World> Task<'a, T, W> {
     }
 
     /// Returns whether there is more to send at once.
-    #[inline]
+    #[inline(always)]
     fn send(&mut self) -> Result<bool> {
-        let (mut messages, mut requests, mut nanos) = (0, 0, 0);
-        // Whether the clock was read just now, at the end of a request's send call.
-        let mut fresh = false;
         let most = if self.bursts.is_some() { u32::MAX } else { SENDS_PER_TURN };
-        while messages < most {
-            let Some((message, timed)) = self.engine.poll_send(self.now, &mut self.memory) else { break };
-            if timed && !fresh {
-                self.now = self.post.world.now();
+        let mut courier = Courier::new(&mut self.transport, &self.post.world, self.now, most);
+        if !self.engine.send_routine(&mut courier, &self.memory)? {
+            while !courier.has_had_enough()
+                && let Some((message, timed)) = self.engine.poll_send(courier.now, &mut self.memory)
+            {
+                if self.fills || self.trace {
+                    courier.time_has_passed();
+                }
+                let (sent, call) = courier.carry(&message, timed, &self.memory)?;
+                if self.trace {
+                    trace::sent(self.id, &message, sent);
+                }
+                self.engine.handle_sent(sent, call);
             }
-            let call = self.now;
-            let sent = self.transport.send(&message, &self.memory)?;
-            let accepted = matches!(sent, Sent::Accepted(_));
-            // A transport that only queues is timed once, around the whole batch.
-            if timed && !T::SENDS_IN_FLUSH {
-                self.now = self.post.world.now();
-                nanos += if accepted { self.now.nanos_since(call) } else { 0 };
-            }
-            fresh = timed && !self.fills;
-            if self.trace {
-                trace::sent(self.id, &message, sent);
-                fresh = false;
-            }
-            self.engine.handle_sent(sent, call);
-            if sent == Sent::Full {
-                break;
-            }
-            messages += u32::from(accepted);
-            requests += u32::from(accepted && timed);
         }
-        self.transport.flush(&self.memory)?;
-        if requests > 0 {
-            if T::SENDS_IN_FLUSH {
-                let start = std::mem::replace(&mut self.now, self.post.world.now());
-                nanos = self.now.nanos_since(start) * u64::from(requests) / u64::from(messages);
-            }
-            self.post.desk.stats.send_nanos.add(nanos);
-        }
-        Ok(messages == most)
+        self.post.desk.stats.send_nanos.add(courier.finish(most, &self.memory)?);
+        self.now = courier.now;
+        Ok(courier.was_cut_short())
     }
 
     /// Returns whether any message came.
     #[inline]
     fn receive(&mut self) -> Result<bool> {
         let (engine, now, mut heard) = (&mut self.engine, self.now, false);
-        self.transport.deliver(&mut self.memory, |event, memory| {
-            heard |= matches!(event, Event::Message { .. });
-            if self.trace {
-                trace::event(self.id, &event);
-            }
-            engine.handle_event(event, now, memory);
-        })?;
+        self.transport.deliver(
+            &mut self.memory,
+            #[inline(always)]
+            |event, memory| {
+                heard |= matches!(event, Event::Message { .. });
+                if self.trace {
+                    trace::event(self.id, event);
+                }
+                engine.handle_event(event, now, memory);
+            },
+        )?;
         self.post.desk.stats.wakeups.add(heard.into());
         engine.handle_time(now, &self.memory);
         while let Some(cookie) = engine.poll_release() {

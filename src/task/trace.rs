@@ -13,7 +13,7 @@ pub fn sent(task: TaskId, message: &Outgoing<'_>, sent: Sent) {
 }
 
 #[cold]
-pub fn event(task: TaskId, event: &Event<'_>) {
+pub fn event(task: TaskId, event: Event<'_>) {
     match event {
         Event::Message { peer, bytes, .. } => {
             warn(format_args!("task {task} <- {peer}: {}", describe(bytes)))

@@ -11,6 +11,8 @@ pub const OFED_LEN: usize = 60;
 pub const V4_LEN: usize = 63;
 pub const V6_LEN: usize = 96;
 
+/// Where the IPv4 addresses and the ports stand.
+pub const ROUTE: std::ops::Range<usize> = 4..16;
 /// Non-zero on a message that is sent again after a failure.
 pub const RETRY_AT: usize = 60;
 /// Where the sender's and then the receiver's IPv6 address stand.
@@ -74,12 +76,14 @@ impl Addresses {
         addresses
     }
 
-    #[inline]
     pub fn are_in(&self, header: &Header, message: &[u8]) -> bool {
-        match &self.v6 {
-            None => header.addresses == self.v4,
-            Some(v6) => message.get(V6_ADDRESSES_AT..V6_LEN) == Some(v6),
-        }
+        (self.v6.is_some() || header.addresses == self.v4) && self.v6_are_in(message)
+    }
+
+    /// True on IPv4.
+    #[inline(always)]
+    pub fn v6_are_in(&self, message: &[u8]) -> bool {
+        self.v6.as_ref().is_none_or(|v6| message.get(V6_ADDRESSES_AT..V6_LEN) == Some(v6))
     }
 }
 

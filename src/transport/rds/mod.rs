@@ -99,7 +99,8 @@ impl Rds {
     }
 
     /// A send with control messages. Returns the cookie if it registered a region.
-    fn send_with_control(&mut self, message: &Outgoing<'_>, memory: &Arena) -> nix::Result<Option<Cookie>> {
+    #[inline(never)]
+    fn send_with_control(&mut self, message: Outgoing<'_>, memory: &Arena) -> nix::Result<Option<Cookie>> {
         let mut payload = Payload::Copied(message.bytes);
         let mut registered = None;
         let token = message.notify.map_or(0, |token| token.0);
@@ -134,7 +135,7 @@ impl Rds {
     }
 
     #[cold]
-    fn refused(&mut self, errno: Errno, message: &Outgoing<'_>) -> Result<Sent> {
+    fn refused(&mut self, errno: Errno, message: Outgoing<'_>) -> Result<Sent> {
         match errno {
             Errno::ENOBUFS => {
                 self.congested.push(message.peer);
@@ -236,21 +237,21 @@ impl Transport for Rds {
         matches!(self.contact, Contact::Made)
     }
 
-    #[inline]
+    #[inline(always)]
     fn send(&mut self, message: &Outgoing<'_>, memory: &Arena) -> Result<Sent> {
         let result = if message.rdma.is_none() && message.notify.is_none() {
             self.socket
                 .send(&self.peers[message.peer.index()], Payload::Copied(message.bytes), &self.control)
                 .map(|()| None)
         } else {
-            self.send_with_control(message, memory)
+            self.send_with_control(*message, memory)
         };
         match result {
             Ok(cookie) => {
                 (self.writable_in_vain, self.pause) = (false, SHORTEST_PAUSE);
                 Ok(Sent::Accepted(cookie))
             }
-            Err(errno) => self.refused(errno, message),
+            Err(errno) => self.refused(errno, *message),
         }
     }
 

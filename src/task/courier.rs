@@ -1,0 +1,82 @@
+//! One round of sends, and the timing of its requests.
+//!
+//! The clock is the dearest thing that the tool itself does, so the reading that ends one request's
+//! send call also begins the next one's. That can only make a round trip look longer.
+
+use super::post::World;
+use crate::engine;
+use crate::failure::Result;
+use crate::sys::arena::Arena;
+use crate::time::Moment;
+use crate::transport::{Outgoing, Sent, Transport};
+
+pub struct Courier<'a, T, W> {
+    transport: &'a mut T,
+    world: &'a W,
+    /// The latest look at the clock, and whether only a request has been sent since.
+    pub now: Moment,
+    fresh: bool,
+    /// How many more messages this round may have.
+    room: u32,
+    full: bool,
+    requests: u32,
+    nanos: u64,
+}
+
+impl<'a, T: Transport, W: World> Courier<'a, T, W> {
+    #[inline(always)]
+    pub fn new(transport: &'a mut T, world: &'a W, now: Moment, most: u32) -> Self {
+        Self { transport, world, now, fresh: false, room: most, full: false, requests: 0, nanos: 0 }
+    }
+
+    /// The caller has done work that is neither the next send's nor its round trip's.
+    #[inline(always)]
+    pub fn time_has_passed(&mut self) {
+        self.fresh = false;
+    }
+
+    /// Whether the round ended only because it had had its `most` messages.
+    #[inline(always)]
+    pub fn was_cut_short(&self) -> bool {
+        self.room == 0 && !self.full
+    }
+
+    /// Flushes, and returns the time spent on sending requests. A transport that only queues is
+    /// timed once, and the requests get their share of that.
+    #[inline(always)]
+    pub fn finish(&mut self, most: u32, memory: &Arena) -> Result<u64> {
+        self.transport.flush(memory)?;
+        if T::SENDS_IN_FLUSH && self.requests > 0 {
+            let start = std::mem::replace(&mut self.now, self.world.now());
+            self.nanos = self.now.nanos_since(start) * u64::from(self.requests) / u64::from(most - self.room);
+        }
+        Ok(self.nanos)
+    }
+}
+
+impl<T: Transport, W: World> engine::Courier for Courier<'_, T, W> {
+    #[inline(always)]
+    fn carry(&mut self, message: &Outgoing<'_>, timed: bool, memory: &Arena) -> Result<(Sent, Moment)> {
+        if timed && !self.fresh {
+            self.now = self.world.now();
+        }
+        let call = self.now;
+        let sent = self.transport.send(message, memory)?;
+        let accepted = matches!(sent, Sent::Accepted(_));
+        self.fresh = timed && accepted;
+        self.full = sent == Sent::Full;
+        self.room -= u32::from(accepted);
+        if self.fresh && T::SENDS_IN_FLUSH {
+            self.requests += 1;
+        } else if self.fresh {
+            self.now = self.world.now();
+            self.nanos += self.now.nanos_since(call);
+        }
+        Ok((sent, call))
+    }
+
+    #[inline(always)]
+    fn has_had_enough(&self) -> bool {
+        self.room == 0 || self.full
+    }
+}
