@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::pair::{Fate, LoneRead, Pair};
 use super::{Engine, Finding, Waiting};
-use crate::plan::TaskId;
+use crate::plan::{TaskId, ordinary_silence};
 use crate::sys::arena::Arena;
 use crate::time::Moment;
 
@@ -42,6 +42,9 @@ impl Engine<'_> {
     #[cold]
     pub(super) fn review(&mut self, now: Moment, memory: &Arena) {
         self.next_review = now + if self.troubled { PERIOD_WHEN_TROUBLED } else { PERIOD };
+        let window = self.setup.workload.pairs() * u64::from(self.setup.workload.depth);
+        let patience =
+            if self.troubled { Duration::ZERO } else { ordinary_silence(window, self.setup.stall_timeout) };
         for peer in TaskId::all(self.setup.workload.tasks) {
             let pair = &self.pairs[peer.index()];
             let (to_request, to_respond) =
@@ -53,7 +56,7 @@ impl Engine<'_> {
             let stalled = [(to_request, as_requester), (to_respond, as_responder)]
                 .into_iter()
                 .find_map(|(waiting, time)| waiting.filter(|_| !limit.is_zero() && time >= limit));
-            let silent = pair.inbound.has_gap() || (pair.outstanding > 0 && !as_requester.is_zero());
+            let silent = pair.inbound.has_gap() || (pair.outstanding > 0 && as_requester > patience);
             if let Some(waiting) = stalled
                 && !std::mem::replace(&mut pair.watch.reported, true)
             {

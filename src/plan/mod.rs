@@ -8,7 +8,7 @@ mod workload;
 
 pub use inject::{Injection, Mishap};
 pub use route::{Route, TaskId};
-pub use schedule::{Pace, Schedule};
+pub use schedule::{Pace, Schedule, ordinary_silence};
 use serde::{Deserialize, Serialize};
 pub use workload::{RdmaMode, TransportChoice, Workload, limits};
 

@@ -59,6 +59,13 @@ impl Schedule {
     }
 }
 
+/// How long a task or a pair may be silent merely because it waits its turn among the `window`
+/// requests of its end. Looking into shorter silences would add to the load that causes them.
+pub fn ordinary_silence(window: u64, stall_timeout: Duration) -> Duration {
+    let most = if stall_timeout.is_zero() { Duration::MAX } else { stall_timeout / 4 };
+    Duration::from_millis(100 + window.min(1000)).min(most)
+}
+
 /// The offered load. Unless one is set, every window is kept full.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]

@@ -106,8 +106,8 @@ impl Crew {
 
     /// Pokes those who have been asleep, so that they show a sign of life and look at their pairs.
     /// A busy worker is never disturbed.
-    pub fn wake_sleepers(&self, now: Moment) {
-        self.poke(|desk| now.since(desk.heartbeat()) > HEARTBEAT + HEARTBEAT / 2);
+    pub fn wake_sleepers(&self, now: Moment, asleep_for: Duration) {
+        self.poke(|desk| now.since(desk.heartbeat()) > asleep_for + HEARTBEAT / 2);
     }
 
     fn poke(&self, wanted: impl Fn(&Desk) -> bool) -> bool {

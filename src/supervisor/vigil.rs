@@ -164,7 +164,9 @@ impl<'r, 's> Run<'r, 's> {
         // If it is we who were stopped, nobody has woken the sleepers.
         let punctual = now < std::mem::replace(&mut self.next_tick, now + TICK) + TICK;
         self.session.peer.tell(&Message::Heartbeat);
-        self.crew.wake_sleepers(now);
+        let ordinary =
+            crate::plan::ordinary_silence(self.profile.window, self.profile.schedule.stall_timeout);
+        self.crew.wake_sleepers(now, ordinary);
         let exchanges = self.crew.totals().exchanges();
         if std::mem::replace(&mut self.exchanges, exchanges) != exchanges {
             (self.last_progress, self.busy_time) = (now, self.busy_time + TICK);
@@ -172,9 +174,9 @@ impl<'r, 's> Run<'r, 's> {
         self.account_for_silences(now);
         self.report_outages(now);
         let limit = self.profile.schedule.stall_timeout;
-        // A sleeper's sign of life is up to two ticks old.
+        // A sleeper's sign of life is as old as the last poke.
         if let Some(frozen) =
-            self.crew.find_frozen(now, if limit.is_zero() { limit } else { limit + 2 * TICK })
+            self.crew.find_frozen(now, if limit.is_zero() { limit } else { limit + ordinary + TICK })
             && punctual
         {
             return Err(Failure::new(format!("{frozen}, and has been silent for {}", show_duration(limit))));

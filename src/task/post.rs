@@ -214,6 +214,8 @@ impl<'a, W: World> Post<'a, W> {
 
     pub fn reach(&mut self, phase: Phase) {
         if !self.desk.has_reached(phase) {
+            // The parent starts to watch for signs of life now.
+            self.desk.heartbeat.set(self.world.now().0);
             self.desk.reached.store(phase as u8 + 1, Release);
             self.world.tell(Notice::Reached);
         }
