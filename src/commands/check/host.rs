@@ -1,0 +1,139 @@
+//! What holds for the whole host: its kernel, modules, limits, RDMA devices and connections.
+
+use std::net::IpAddr;
+use std::path::Path;
+
+use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
+use serde::Serialize;
+use socket2::{Domain, Type};
+
+use super::modules::{self, Module};
+use crate::failure::{Failure, Result};
+use crate::plan::{Workload, limits};
+use crate::report::record::Buffers;
+use crate::sys::rds::{Carrier, Flavour, Socket};
+use crate::sys::verbs::EventChannel;
+use crate::transport::rds::{self, Kernel};
+
+#[derive(Serialize)]
+pub struct Host {
+    /// An unbound RDS socket.
+    #[serde(skip)]
+    socket: Result<Socket>,
+    pub name: String,
+    pub version: &'static str,
+    pub kernel: String,
+    pub flavour: Option<&'static str>,
+    pub modules: Vec<Module>,
+    /// The most that a socket can be granted.
+    pub buffers: Option<Buffers>,
+    /// Bytes; `None` is no limit.
+    pub memlock: Option<u64>,
+    pub rdma_devices: Vec<String>,
+    /// Why the verbs tests cannot use those devices.
+    pub verbs_error: Option<String>,
+    pub connections: Vec<Connection>,
+}
+
+#[derive(Serialize)]
+pub struct Connection {
+    pub local: IpAddr,
+    pub peer: IpAddr,
+    pub transport: String,
+    pub tos: u8,
+    pub connected: bool,
+}
+
+impl Host {
+    pub fn survey() -> Self {
+        let system = nix::sys::utsname::uname().ok();
+        let [name, kernel] = system
+            .map(|system| [system.nodename(), system.release()].map(|it| it.to_string_lossy().into_owned()))
+            .unwrap_or_default();
+        let modules = modules::survey(Path::new("/"), &kernel);
+        let socket = if rds_is_registered() { rds::open() } else { Err(modules::why_no_rds(&modules)) };
+        let rdma_devices = rdma_devices();
+        Self {
+            name,
+            version: env!("CARGO_PKG_VERSION"),
+            kernel,
+            flavour: socket.as_ref().ok().map(|socket| match socket.flavour() {
+                Flavour::Mainline => "mainline",
+                Flavour::Uek => "uek",
+                Flavour::Ancient => "ancient",
+            }),
+            modules,
+            buffers: largest_buffers(),
+            memlock: getrlimit(Resource::RLIMIT_MEMLOCK)
+                .ok()
+                .map(|it| it.0)
+                .filter(|it| *it != RLIM_INFINITY),
+            verbs_error: try_verbs(&rdma_devices).err().map(|failure| failure.message),
+            rdma_devices,
+            connections: socket.as_ref().map(connections).unwrap_or_default(),
+            socket,
+        }
+    }
+
+    /// No RDS socket may be opened unless this succeeds: on many kernels that would load the module.
+    pub fn require_rds(&self) -> Result<()> {
+        self.socket.as_ref().map(drop).map_err(Failure::clone)
+    }
+
+    pub fn advice(&self) -> Vec<String> {
+        let largest = Workload { req_bytes: limits::BYTES, ..Workload::default() };
+        let cramped = self.socket.as_ref().ok().zip(self.buffers).and_then(|(socket, buffers)| {
+            Kernel::choose(&largest, socket.flavour(), Carrier::Loopback, false, buffers).err()
+        });
+        let verbs = self.verbs_error.clone().filter(|_| !self.rdma_devices.is_empty());
+        let modules = modules::advice(&self.modules, !self.rdma_devices.is_empty());
+        modules.into_iter().chain(cramped.map(|failure| failure.message)).chain(verbs).collect()
+    }
+}
+
+/// Unlike /sys/module, this list also has what is built in, and it is there in every namespace.
+fn rds_is_registered() -> bool {
+    let protocols = std::fs::read_to_string("/proc/net/protocols").unwrap_or_default();
+    protocols.lines().any(|line| line.starts_with("RDS "))
+}
+
+/// Those that are down come first.
+fn connections(socket: &Socket) -> Vec<Connection> {
+    let mut all = socket.connections().unwrap_or_default();
+    all.sort_by_key(|it| (it.connected, it.local, it.peer, it.tos));
+    let recorded = |crate::sys::rds::Connection { local, peer, transport, tos, connected }| Connection {
+        local,
+        peer,
+        transport,
+        tos,
+        connected,
+    };
+    all.into_iter().map(recorded).collect()
+}
+
+/// The same limits hold for every family, and a namespace may hide their sysctls.
+fn largest_buffers() -> Option<Buffers> {
+    const MOST: usize = i32::MAX as usize;
+    let socket = socket2::Socket::new(Domain::UNIX, Type::DGRAM, None).ok()?;
+    socket.set_send_buffer_size(MOST).and_then(|()| socket.set_recv_buffer_size(MOST)).ok()?;
+    let usable = |reported: std::io::Result<usize>| Some(reported.ok()? as u64 / 2);
+    Some(Buffers { send: usable(socket.send_buffer_size())?, receive: usable(socket.recv_buffer_size())? })
+}
+
+fn rdma_devices() -> Vec<String> {
+    let entries = std::fs::read_dir("/sys/class/infiniband").into_iter().flatten().flatten();
+    let mut names: Vec<_> = entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
+    names.sort();
+    names
+}
+
+/// The libraries have the kernel load the modules that they miss, so those are looked for first.
+fn try_verbs(devices: &[String]) -> Result<()> {
+    if devices.is_empty() {
+        return Err(Failure::new("there is no RDMA device: load the adapter's driver"));
+    }
+    if !Path::new("/sys/class/misc/rdma_cm").exists() {
+        return Err(Failure::new("the verbs tests need the rdma_ucm module: run 'modprobe rdma_ucm'"));
+    }
+    EventChannel::open().map(drop)
+}
