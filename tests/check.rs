@@ -2,30 +2,28 @@
 //!
 //!     CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUNNER=tests/kernel/guest cargo test --test check -- --ignored
 
-use std::process::{Command, Output};
+mod support;
+
+use std::process::Command;
 
 use serde_json::{Value, json};
-
-const PROGRAM: &str = env!("CARGO_BIN_EXE_rds-stress");
-
-fn rds_stress(line: &str) -> Output {
-    Command::new(PROGRAM).args(line.split_whitespace()).env_remove("RDS_STRESS_TRANSPORT").output().unwrap()
-}
+use support::{Output, Process, run};
 
 /// The record of a check, whose verdict must be that of the exit status.
 #[track_caller]
 fn record(output: Output) -> Value {
-    let record: Value = serde_json::from_slice(&output.stdout).unwrap();
+    let record: Value = serde_json::from_str(&output.stdout).unwrap();
+    let status = record["status"].as_i64().unwrap();
+    output.exits(status as i32);
     assert_eq!(record["type"], "check");
-    assert_eq!(record["status"], output.status.code().unwrap(), "{record}");
-    assert_eq!(record["ok"], output.status.success());
-    assert_eq!(record["error"].is_null(), output.status.success());
+    assert_eq!(record["ok"], status == 0);
+    assert_eq!(record["error"].is_null(), status == 0);
     record
 }
 
 #[track_caller]
 fn check(options: &str) -> Value {
-    record(rds_stress(&format!("check --json {options}")))
+    record(run(&format!("check --json {options}")))
 }
 
 #[track_caller]
@@ -36,27 +34,28 @@ fn says(value: &Value, part: &str) {
 #[test]
 fn the_status_says_whether_a_run_would_work() {
     // In this order, since a run may have the kernel load the module.
-    let run = rds_stress("--local --transport rds -T 0.2 --warmup 0");
-    assert_eq!(check("-s 127.0.0.1")["ok"], run.status.success(), "{run:?}");
+    let summary = run("--local --transport rds --count 10 --json").summary();
+    assert_eq!(check("-s 127.0.0.1")["ok"], summary.ok, "{:?}", summary.error);
 }
 
 #[test]
 fn the_screen_tells_of_the_host_with_or_without_rds() {
-    let output = rds_stress("check -r 127.0.0.1");
-    let screen = String::from_utf8(output.stdout).unwrap();
+    let output = run("check -r 127.0.0.1");
     let release = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
     for part in [release.trim(), "rds_tcp", "buffers", "memlock", "127.0.0.1", "connections"] {
-        assert!(screen.contains(part), "no {part:?} in:\n{screen}");
+        output.prints(part);
     }
-    assert_eq!(screen.lines().last().unwrap().starts_with("ready"), output.status.success());
-    assert_eq!(output.stderr.is_empty(), output.status.success());
+    if output.stdout.contains("\nready for a run") {
+        output.is_healthy();
+    } else {
+        output.exits(1).prints("\nnot ready").complains("rds module");
+    }
 }
 
 #[test]
 fn the_memlock_limit_is_the_callers() {
-    let mut shell = Command::new("bash");
-    shell.args(["-c", "ulimit -l 4 && exec \"$0\" check --json", PROGRAM]);
-    assert_eq!(record(shell.output().unwrap())["memlock"], 4096);
+    let limited = support::command_behind("prlimit --memlock=4096", support::BINARY, "check --json");
+    assert_eq!(record(Process::spawn(limited).finish())["memlock"], 4096);
 }
 
 #[test]
@@ -72,8 +71,7 @@ fn addresses_that_cannot_work_are_refused_before_anything_is_sent() {
         let record = check(options);
         says(&record["error"], cause);
         assert_eq!((&record["status"], &record["ping"]), (&json!(status), &Value::Null), "{options}");
-        let plain = rds_stress(&format!("check {options}"));
-        assert!(plain.stdout.is_empty() && String::from_utf8_lossy(&plain.stderr).contains(cause));
+        assert_eq!(run(&format!("check {options}")).exits(status).complains(cause).stdout, "");
     }
 }
 
