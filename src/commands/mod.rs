@@ -1,6 +1,7 @@
 //! One file or folder for each thing that a user can ask for.
 
 pub mod active;
+pub mod check;
 pub mod compare;
 pub mod local;
 pub mod passive;
