@@ -1,0 +1,267 @@
+//! Lists of hosts, from the command line or a file: `LOGIN` or `LOGIN=ADDRESS+ADDRESS`, with ranges.
+//!
+//! Every name that leaves this module holds only characters that mean nothing to a shell, and
+//! none begins with `-`. The launcher relies on that.
+
+use std::collections::HashMap;
+use std::io::Read;
+use std::net::IpAddr;
+use std::path::Path;
+
+use super::ranges;
+use crate::failure::{Context, Failure, Result};
+use crate::text::printable;
+
+const LARGEST_FILE: u64 = 4 << 20;
+/// What MPI's host files say about a host, which is of no concern here.
+const MPI_SETTINGS: [&str; 4] = ["slots=", "max_slots=", "max-slots=", "cpu="];
+/// First words that mark a line as the heading of a table.
+const HEADINGS: [&str; 7] = ["host", "hosts", "hostname", "hostnames", "name", "nodes", "nodelist"];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Host {
+    /// What the launcher is given, and the host's name in results.
+    pub login: String,
+    /// One for each rail, and at least one. Names are resolved on the host itself.
+    pub addresses: Vec<String>,
+}
+
+/// The IP address, if that is what `name` is, without its scope.
+pub fn literal(name: &str) -> Option<IpAddr> {
+    name.split('%').next()?.parse().ok()
+}
+
+/// The most rails that any host has.
+pub fn rails(hosts: &[Host]) -> usize {
+    hosts.iter().map(|host| host.addresses.len()).max().unwrap_or(1)
+}
+
+/// The hosts of `--hosts` and then of `--hostfile`, each once.
+pub fn gather(lists: &[String], file: Option<&Path>) -> Result<Vec<Host>> {
+    let mut roster = Roster::default();
+    for list in lists {
+        let added = list.lines().try_for_each(|line| roster.add_entries(&entries(line)));
+        added.map_err(|why| Failure::usage(format!("--hosts: {}", printable(&why))))?;
+    }
+    if let Some(path) = file {
+        let name = printable(&path.to_string_lossy());
+        let text = read(path).cannot(format_args!("read {name}"))?;
+        roster.add_file(&text).map_err(|why| Failure::usage(format!("{name}:{}", printable(&why))))?;
+    }
+    roster.finish().map_err(Failure::usage)
+}
+
+fn read(path: &Path) -> std::io::Result<String> {
+    let source: Box<dyn Read> = if path == Path::new("-") {
+        Box::new(std::io::stdin())
+    } else {
+        Box::new(std::fs::File::open(path)?)
+    };
+    let mut bytes = Vec::new();
+    if source.take(LARGEST_FILE).read_to_end(&mut bytes)? as u64 == LARGEST_FILE {
+        return Err(std::io::Error::other("it is too large to be a list of hosts"));
+    }
+    let utf16 = |unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(&Vec::from_iter(bytes.chunks_exact(2).map(|pair| unit([pair[0], pair[1]]))))
+    };
+    Ok(match bytes[..] {
+        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => utf16(u16::from_le_bytes),
+        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => utf16(u16::from_be_bytes),
+        _ => String::from_utf8_lossy(&bytes).into_owned(),
+    })
+}
+
+/// Splits a line at separators that are neither in brackets nor next to `=` or `+`.
+fn entries(line: &str) -> Vec<String> {
+    let mut entries: Vec<String> = Vec::new();
+    let (mut in_brackets, mut apart) = (false, true);
+    for character in line.chars().take_while(|character| *character != '#') {
+        if !in_brackets && (character.is_whitespace() || ",;\"'\u{feff}\u{200b}\x1a".contains(character)) {
+            apart = true;
+            continue;
+        }
+        in_brackets = character == '[' || in_brackets && character != ']';
+        match entries.last_mut() {
+            Some(entry) if !apart || matches!(character, '=' | '+') || entry.ends_with(['=', '+']) => {
+                entry.push(character);
+            }
+            _ => entries.push(character.into()),
+        }
+        apart = false;
+    }
+    entries.retain(|entry| !MPI_SETTINGS.iter().any(|setting| entry.starts_with(setting)));
+    entries
+}
+
+#[derive(Default)]
+struct Roster {
+    /// Here a host has only the addresses that were spelled out.
+    hosts: Vec<Host>,
+    by_login: HashMap<String, usize>,
+}
+
+impl Roster {
+    /// An error begins with the number of its line.
+    fn add_file(&mut self, text: &str) -> Result<(), String> {
+        for (line, number) in text.replace("\r\n", "\n").split(['\n', '\r']).zip(1..) {
+            let entries = entries(line);
+            let added = self.refuse_table(&entries).and_then(|()| self.add_entries(&entries));
+            added.map_err(|why| format!("{number}: {why}"))?;
+        }
+        Ok(())
+    }
+
+    /// Read as a list, a table of names and addresses would give hosts that do not exist.
+    fn refuse_table(&self, entries: &[String]) -> Result<(), String> {
+        let Some(first) = entries.first() else { return Ok(()) };
+        if self.hosts.is_empty() && HEADINGS.contains(&first.to_lowercase().as_str()) {
+            return Err(format!(
+                "'{first}' looks like a heading: put '#' before it, or write {first}={first} if it is a host"
+            ));
+        }
+        let is_address = |entry: &&String| ranges::expand(entry).is_ok_and(|all| literal(&all[0]).is_some());
+        let name = entries.iter().find(|entry| !is_address(entry) && !entry.contains('='));
+        match name.zip(entries.iter().find(is_address)) {
+            Some((name, address)) => Err(format!(
+                "are '{name}' and '{address}' one host or two? Write {name}={address}, or give each a line"
+            )),
+            None => Ok(()),
+        }
+    }
+
+    fn add_entries(&mut self, entries: &[String]) -> Result<(), String> {
+        if let Some([one, next]) =
+            entries.windows(2).find(|pair| pair[0].contains('=') && !pair[1].contains('='))
+        {
+            return Err(format!(
+                "is '{next}' an address or a host? Write {one}+{next} for an address, or {next}={next} for a host"
+            ));
+        }
+        entries
+            .iter()
+            .try_for_each(|entry| self.add_entry(entry).map_err(|why| format!("'{entry:.80}': {why}")))
+    }
+
+    fn add_entry(&mut self, entry: &str) -> Result<(), String> {
+        let (logins, rails) =
+            entry.split_once('=').map_or((entry, None), |(left, right)| (left, Some(right)));
+        let logins = ranges::expand(logins)?;
+        let rails = rails.into_iter().flat_map(|rails| rails.split('+')).map(ranges::expand);
+        let rails = rails.collect::<Result<Vec<_>, _>>()?;
+        if let Some(rail) = rails.iter().find(|rail| rail.len() != logins.len()) {
+            return Err(format!(
+                "the ranges must be equally long, and are {} and {}",
+                logins.len(),
+                rail.len()
+            ));
+        }
+        for (position, login) in logins.into_iter().enumerate() {
+            login.splitn(2, '@').try_for_each(check_name)?;
+            let index = *self.by_login.entry(login.to_ascii_lowercase()).or_insert(self.hosts.len());
+            if index == ranges::MOST_NAMES {
+                return Err(ranges::too_many());
+            } else if index == self.hosts.len() {
+                self.hosts.push(Host { login, addresses: Vec::new() });
+            }
+            for address in rails.iter().map(|rail| &rail[position]) {
+                check_name(address)?;
+                if !self.hosts[index].addresses.contains(address) {
+                    self.hosts[index].addresses.push(address.clone());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(mut self) -> Result<Vec<Host>, String> {
+        for host in self.hosts.iter_mut().filter(|host| host.addresses.is_empty()) {
+            host.addresses.extend(host.login.rsplit('@').next().map(String::from));
+        }
+        let mut owners = HashMap::new();
+        for Host { login, addresses } in &self.hosts {
+            for address in addresses {
+                if let Some(other) = owners.insert(address, login) {
+                    return Err(format!("{other} and {login} both have the address {address}: drop one"));
+                }
+            }
+        }
+        match self.hosts.len() {
+            count @ 0..2 => Err(format!("a mesh needs two hosts or more, and the list has {count}")),
+            _ => Ok(self.hosts),
+        }
+    }
+}
+
+fn check_name(name: &str) -> Result<(), String> {
+    let is_address = literal(name).is_some();
+    let allowed =
+        |it: char| it.is_ascii_alphanumeric() || "._-".contains(it) || is_address && ":%".contains(it);
+    match name.chars().find(|character| !allowed(*character)) {
+        Some(':') => Err("a host takes no ':NUMBER' here; an SSH port belongs in ~/.ssh/config".into()),
+        Some(odd) => Err(format!("a name cannot hold {odd:?}: write HOST, or HOST=ADDRESS+ADDRESS")),
+        None if name.is_empty() => Err("a name is missing: write HOST, or HOST=ADDRESS+ADDRESS".into()),
+        None if name.starts_with(['-', '.']) => Err("a name cannot begin with '-' or '.'".into()),
+        None if name.len() > 253 => Err("a name has at most 253 characters".into()),
+        None => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn parse(text: &str) -> Result<Vec<Host>, String> {
+        let mut roster = Roster::default();
+        roster.add_file(text)?;
+        roster.finish()
+    }
+
+    fn shown(text: &str) -> String {
+        let host = |host: Host| format!("{}={}", host.login, host.addresses.join("+"));
+        Vec::from_iter(parse(text).unwrap().into_iter().map(host)).join(" ")
+    }
+
+    #[test]
+    fn files_are_taken_as_people_write_them() {
+        let text = "\u{feff}# rack 1\r\n\r\n a, b;\"c\"\t# spare\rn[1, 3] A\nb slots=4\nroot@d\n";
+        assert_eq!(shown(text), "a=a b=b c=c n1=n1 n3=n3 root@d=d");
+    }
+
+    #[test]
+    fn rails_come_from_plus_signs_ranges_in_step_and_repeated_logins() {
+        let rails = "n1=192.0.2.1+n1-b n2=192.0.2.2+n2-b";
+        assert_eq!(shown("n[1-2] = 192.0.2.[1-2] + n[1-2]-b"), rails);
+        assert_eq!(shown("n1\nn1=192.0.2.1\nn2=192.0.2.2+n2-b\nn1=n1-b\nn1=n1-b"), rails);
+        assert_eq!(shown("a=fe80::1%ib0 b=[2001:db8::2]"), "a=fe80::1%ib0 b=2001:db8::2");
+    }
+
+    #[test]
+    fn what_could_be_read_two_ways_is_refused_with_its_line_and_a_cure() {
+        for (text, part) in [
+            ("a\nb 192.0.2.2", "2: are 'b' and '192.0.2.2' one host or two? Write b=192.0.2.2"),
+            ("a=x,y", "1: is 'y' an address or a host? Write a=x+y"),
+            ("\nHostname\na\nb", "2: 'Hostname' looks like a heading"),
+            ("n[1-3]=x[1-2]", "equally long"),
+            ("a=x b=x", "a and b both have the address x"),
+            ("a:22 b", "~/.ssh/config"),
+            ("a a", "the list has 1"),
+        ] {
+            let error = parse(text).unwrap_err();
+            assert!(error.contains(part), "{error}");
+        }
+    }
+
+    proptest! {
+        #[test]
+        fn no_name_can_be_an_option_or_a_command(text in r"([ab1]{1,2}[-@=+:%$`|&*\\\[\] \n]{0,2}){1,5}") {
+            for host in parse(&format!("y\nz\n{text}")).unwrap_or_default() {
+                for name in host.login.split('@').chain(host.addresses.iter().map(String::as_str)) {
+                    prop_assert!(!name.is_empty() && !name.starts_with('-'));
+                    prop_assert!(name.chars().all(|it| it.is_ascii_alphanumeric() || "-:%".contains(it)));
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,196 @@
+//! A shell on a host, reached through a launcher such as ssh.
+//!
+//! Launchers disagree about arguments: ssh joins them for a shell, and srun keeps them apart. So
+//! the launcher only ever starts `sh`, and commands go to its standard input, quoted once. The same
+//! pipe is the tether: when it closes, for whatever reason, what runs over there ends.
+
+use std::ffi::CString;
+use std::io::{self, PipeReader, PipeWriter, Read, Write};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::time::Duration;
+
+use nix::fcntl::{FcntlArg, OFlag, fcntl};
+use nix::spawn::{PosixSpawnAttr, PosixSpawnFileActions, PosixSpawnFlags, posix_spawnp};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::signal::{SigSet, Signal, killpg};
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::unistd::Pid;
+
+use super::hosts::Host;
+use crate::failure::{Context, Result, Status};
+use crate::plan::require;
+use crate::time::Moment;
+
+/// Hundreds of logins cannot share a terminal, so none may ask for a password.
+pub const SSH: &str = "ssh -T -o BatchMode=yes {host}";
+/// Far more than the summary of a run with the most tasks.
+const LONGEST_LINE: usize = 8 << 20;
+/// Between SIGTERM and SIGKILL.
+const LAST_CHANCE: Duration = Duration::from_secs(2);
+
+/// The front of a command line for the local shell.
+#[derive(Clone, Debug)]
+pub struct Launcher(String);
+
+impl Launcher {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        match text.trim() {
+            "local" => Ok(Self(String::new())),
+            text if text.contains("{host}") => Ok(Self(text.into())),
+            _ => Err("it must hold {host}, as in 'ssh {host}', or be 'local'".into()),
+        }
+    }
+
+    pub fn open(&self, host: &Host) -> io::Result<Shell> {
+        let line = format!("exec {} sh", self.0.replace("{host}", &host.login));
+        let (their_input, input) = io::pipe()?;
+        let (output, their_output) = io::pipe()?;
+        let (errors, their_errors) = io::pipe()?;
+        for ours in [input.as_fd(), output.as_fd(), errors.as_fd()] {
+            fcntl(ours, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
+        }
+        let pid = spawn(&line, [their_input.as_fd(), their_output.as_fd(), their_errors.as_fd()])?;
+        Ok(Shell {
+            pid,
+            input: Some(input),
+            output: Lines::new(output),
+            errors: Lines::new(errors),
+            status: None,
+            next_signal: (Moment::NEVER, Signal::SIGTERM),
+        })
+    }
+}
+
+/// Raises the limit on open files to what so many shells need at once.
+pub fn make_room(shells: usize) -> Result<()> {
+    let needed = (3 * shells + 64) as libc::rlim_t;
+    let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE).cannot("read the limit on open files")?;
+    require(
+        needed <= hard,
+        format_args!(
+            "a round needs {needed} open files and {hard} are allowed: give --parallel, or raise ulimit -Hn"
+        ),
+    )?;
+    setrlimit(Resource::RLIMIT_NOFILE, soft.max(needed), hard).cannot("raise the limit on open files")
+}
+
+/// Unlike `std::process::Command`, this gives the child none of our blocked signals. It leads a
+/// process group, which keeps Ctrl-C from cutting the line before the far end has reported.
+fn spawn(line: &str, standard: [BorrowedFd<'_>; 3]) -> io::Result<Pid> {
+    let mut actions = PosixSpawnFileActions::init()?;
+    for (fd, number) in standard.iter().zip(0..) {
+        actions.add_dup2(fd.as_raw_fd(), number)?;
+    }
+    let mut attributes = PosixSpawnAttr::init()?;
+    attributes.set_sigmask(&SigSet::empty())?;
+    attributes.set_sigdefault(&Signal::SIGPIPE.into())?;
+    attributes.set_flags(
+        PosixSpawnFlags::POSIX_SPAWN_SETPGROUP
+            | PosixSpawnFlags::POSIX_SPAWN_SETSIGMASK
+            | PosixSpawnFlags::POSIX_SPAWN_SETSIGDEF,
+    )?;
+    let environment = std::env::vars_os()
+        .map(|(name, value)| CString::new([name.as_bytes(), b"=", value.as_bytes()].concat()))
+        .collect::<Result<Vec<_>, _>>()?;
+    Ok(posix_spawnp(c"/bin/sh", &actions, &attributes, &[c"sh", c"-c", &CString::new(line)?], &environment)?)
+}
+
+/// `word` as one word of a POSIX shell.
+pub fn quote(word: &str) -> String {
+    format!("'{}'", word.replace('\'', r"'\''"))
+}
+
+/// No call blocks. Dropping it kills the launcher, if that still runs.
+pub struct Shell {
+    pid: Pid,
+    input: Option<PipeWriter>,
+    pub output: Lines,
+    pub errors: Lines,
+    status: Option<Status>,
+    next_signal: (Moment, Signal),
+}
+
+impl Shell {
+    /// A shell that cannot take the line is hung up on, and so is seen to end.
+    pub fn send(&mut self, line: &str) {
+        if self.input.as_mut().is_some_and(|input| input.write_all(format!("{line}\n").as_bytes()).is_err()) {
+            self.hang_up(LAST_CHANCE);
+        }
+    }
+
+    /// Closes the tether. A launcher that outlasts `grace` is ended by [`Self::enforce`].
+    pub fn hang_up(&mut self, grace: Duration) {
+        self.input = None;
+        self.next_signal.0 = self.next_signal.0.min(Moment::now() + grace);
+    }
+
+    /// Sends the signal that is due, if one is.
+    pub fn enforce(&mut self, now: Moment) {
+        let (due, signal) = self.next_signal;
+        if due <= now && self.status.is_none() {
+            let _ = killpg(self.pid, signal);
+            self.next_signal = (now + LAST_CHANCE, Signal::SIGKILL);
+        }
+    }
+
+    pub fn deadline(&self) -> Moment {
+        self.next_signal.0
+    }
+
+    /// The launcher's status, once it has ended. The pipes are no guide to that: ssh may hand them
+    /// to a master connection that stays.
+    pub fn reap(&mut self) -> Option<Status> {
+        self.status = self.status.or_else(|| match waitpid(self.pid, Some(WaitPidFlag::WNOHANG)) {
+            Ok(WaitStatus::Exited(_, code)) => Some(Status(code as u8)),
+            Ok(WaitStatus::Signaled(_, signal, _)) => Some(Status::signalled(signal as u8)),
+            Ok(_) => None,
+            Err(_) => Some(Status::FAILED),
+        });
+        self.status
+    }
+}
+
+impl Drop for Shell {
+    fn drop(&mut self) {
+        if self.status.is_none() && killpg(self.pid, Signal::SIGKILL).is_ok() {
+            let _ = waitpid(self.pid, None);
+        }
+    }
+}
+
+/// A pipe read as lines, in bounded memory.
+pub struct Lines {
+    pipe: Option<PipeReader>,
+    partial: Vec<u8>,
+}
+
+impl Lines {
+    fn new(pipe: PipeReader) -> Self {
+        Self { pipe: Some(pipe), partial: Vec::new() }
+    }
+
+    /// `None` once the pipe has ended.
+    pub fn fd(&self) -> Option<BorrowedFd<'_>> {
+        self.pipe.as_ref().map(AsFd::as_fd)
+    }
+
+    /// The lines that have become whole. It reads as much as a pipe can hold and no more, so that
+    /// one that never runs dry holds nothing up.
+    pub fn read(&mut self) -> Vec<String> {
+        let Some(pipe) = &mut self.pipe else { return Vec::new() };
+        const MOST: usize = 1 << 20;
+        let outcome = pipe.take(MOST as u64).read_to_end(&mut self.partial);
+        if outcome.map_or_else(|error| error.kind() != io::ErrorKind::WouldBlock, |length| length < MOST) {
+            self.pipe = None;
+        }
+        let whole = if self.pipe.is_none() || self.partial.len() > LONGEST_LINE {
+            self.partial.len()
+        } else {
+            self.partial.iter().rposition(|byte| *byte == b'\n').map_or(0, |last| last + 1)
+        };
+        let lines = String::from_utf8_lossy(&self.partial[..whole]).lines().map(String::from).collect();
+        self.partial = self.partial[whole..].to_vec();
+        lines
+    }
+}

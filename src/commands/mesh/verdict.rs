@@ -1,0 +1,221 @@
+//! Judges the links: which failed, which lie far from the rest, and which hosts are to blame.
+//!
+//! Only a few figures are kept of each run, so that memory stays small however large the mesh.
+
+use std::collections::BTreeMap;
+
+use serde_json::json;
+
+use super::hosts::{self, Host};
+use super::trial::Finished;
+use crate::failure::{Failure, Result, Status};
+use crate::report::record::Fields;
+use crate::results::mesh::Mesh;
+use crate::results::metric::Metric;
+use crate::text::{plural, printable};
+
+/// A run is an outlier with less than this share of the median rate on its rail,
+const LOW_RATE: f64 = 0.7;
+/// or with more than this many times the median p99.
+const HIGH_P99: f64 = 3.0;
+/// Among fewer runs there is no telling which is the odd one.
+const FEWEST_TO_COMPARE: usize = 3;
+
+struct Run {
+    ends: (usize, usize),
+    rail: usize,
+    status: Status,
+    error: Option<String>,
+    rate: Option<f64>,
+    p99: Option<f64>,
+}
+
+#[derive(Default)]
+pub struct Tally {
+    runs: Vec<Run>,
+    culprits: BTreeMap<usize, String>,
+}
+
+pub struct Verdict {
+    /// With the hosts in the order of the list.
+    pub mesh: Mesh,
+    /// The hosts whose links are all bad, each with a cause.
+    pub bad_hosts: BTreeMap<usize, String>,
+    pub outcome: Result<()>,
+    /// For the closing summary.
+    pub details: Fields,
+}
+
+impl Tally {
+    pub fn add(&mut self, finished: &Finished) {
+        let Finished { link, rail, summary, culprits, .. } = finished;
+        let sound = summary.ok || summary.status == Status::MISSED;
+        let figure = |metric: Metric| metric.of(&summary.traffic).filter(|_| sound);
+        self.runs.push(Run {
+            ends: (link.from, link.to),
+            rail: *rail,
+            status: summary.status,
+            error: summary.error.as_deref().map(printable),
+            rate: figure(Metric::Rate),
+            p99: figure(Metric::P99),
+        });
+        self.culprits.extend(culprits.iter().map(|(host, cause)| (*host, printable(cause))));
+    }
+
+    /// `planned` is the number of links in the schedule, and `ending` says whether it was run to its end.
+    pub fn judge(mut self, hosts: &[Host], planned: usize, ending: Result<()>) -> Verdict {
+        self.runs.retain(|run| !run.status.is_signal());
+        self.runs.sort_by_key(|run| (run.ends, run.rail));
+        let rails = hosts::rails(hosts);
+        let medians = Vec::from_iter((0..rails).map(|rail| self.medians(rail)));
+        let mut mesh =
+            Mesh { hosts: hosts.iter().map(|host| host.login.clone()).collect(), ..Mesh::default() };
+        let mut outliers = Vec::new();
+        for run in &self.runs {
+            let link = mesh.links.entry(run.ends).or_default();
+            link.rate = link.rate.into_iter().chain(run.rate).reduce(|sum, rate| sum + rate);
+            link.p99 = link.p99.into_iter().chain(run.p99).reduce(f64::max);
+            let rail = if rails > 1 { format!("rail {}: ", run.rail + 1) } else { String::new() };
+            if run.status != Status::OK {
+                link.failed = true;
+                link.remarks.push(rail + run.error.as_deref().unwrap_or("failed"));
+            } else if let Some(reason) = run.oddity(medians[run.rail]) {
+                let (reason, (from, to)) = (rail + &reason, run.ends);
+                outliers.push(json!({"from": hosts[from].login, "to": hosts[to].login, "reason": reason}));
+                link.outlying = true;
+                link.remarks.push(reason);
+            }
+        }
+
+        let links_where = |wanted: fn(Status) -> bool| {
+            let links = self.runs.chunk_by(|one, next| one.ends == next.ends);
+            links.filter(|rails| rails.iter().any(|run| wanted(run.status))).count()
+        };
+        let failed = links_where(|status| status != Status::OK && status != Status::MISSED);
+        let missed = links_where(|status| status != Status::OK) - failed;
+        let bad_hosts = if ending.is_ok() { self.bad_hosts(&mesh) } else { BTreeMap::new() };
+        let of_all = format!("of {}", plural(planned as u64, "link"));
+        let outcome = match (ending, failed, missed) {
+            (Err(why), ..) => {
+                Err(Failure::with_status(why.status, format!("{why} after {} {of_all}", mesh.links.len())))
+            }
+            (_, 0, 0) => Ok(()),
+            (_, 0, _) => {
+                Err(Failure::with_status(Status::MISSED, format!("{missed} {of_all} missed a gate")))
+            }
+            (_, _, 0) => Err(Failure::new(format!("{failed} {of_all} failed"))),
+            _ => Err(Failure::new(format!("{failed} {of_all} failed, and {missed} missed a gate"))),
+        };
+        let details = [
+            ("links", json!(planned)),
+            ("passed", json!(mesh.links.len() - failed - missed)),
+            ("failed", json!(failed)),
+            ("missed", json!(missed)),
+            ("outliers", outliers.into()),
+            ("bad_hosts", bad_hosts.keys().map(|host| hosts[*host].login.as_str()).collect()),
+        ];
+        Verdict {
+            mesh,
+            bad_hosts,
+            outcome,
+            details: details.into_iter().map(|(k, v)| (k.into(), v)).collect(),
+        }
+    }
+
+    /// Of rate and p99. Of two middle values each is the better one, so that a slow host stands out
+    /// even among four, where half of the links are its own.
+    fn medians(&self, rail: usize) -> [Option<f64>; 2] {
+        let median = |figure: fn(&Run) -> Option<f64>| {
+            let mut all = Vec::from_iter(self.runs.iter().filter(|run| run.rail == rail).filter_map(figure));
+            all.sort_by(f64::total_cmp);
+            (all.len() >= FEWEST_TO_COMPARE).then(|| all[all.len() / 2].abs())
+        };
+        [median(|run| run.rate), median(|run| Some(-run.p99?))]
+    }
+
+    /// Bad links point to a host only if it has several and some other link is good, or if nothing
+    /// could be started on it.
+    fn bad_hosts(&self, mesh: &Mesh) -> BTreeMap<usize, String> {
+        let mut links_of = vec![Vec::new(); mesh.hosts.len()];
+        for (&(from, to), link) in &mesh.links {
+            links_of[from].push((to, link));
+            links_of[to].push((from, link));
+        }
+        let some_good = mesh.links.values().any(|link| link.remarks.is_empty());
+        let cause = |host: usize| {
+            let links = &links_of[host];
+            let mut telling = links.iter().filter(|(other, _)| !self.culprits.contains_key(other));
+            match (self.culprits.get(&host), telling.next(), telling.next()) {
+                _ if links.iter().any(|(_, link)| link.remarks.is_empty()) => None,
+                (Some(cause), ..) => Some(cause.clone()),
+                (None, Some((other, link)), Some(_)) if some_good => {
+                    Some(format!("with {}, {}", mesh.hosts[*other], link.remarks.join("; ")))
+                }
+                _ => None,
+            }
+        };
+        (0..mesh.hosts.len()).filter_map(|host| Some((host, cause(host)?))).collect()
+    }
+}
+
+impl Run {
+    fn oddity(&self, [rate, p99]: [Option<f64>; 2]) -> Option<String> {
+        let versus = |metric: Metric, (own, median): (f64, f64)| {
+            let [own, median] = [own, median].map(|value| metric.unit().show(value));
+            format!("{} {own} against a median of {median}", metric.name())
+        };
+        let slow = self.rate.zip(rate).filter(|(own, median)| *own < median * LOW_RATE);
+        let late = self.p99.zip(p99).filter(|(own, median)| *own > median * HIGH_P99);
+        slow.map(|it| versus(Metric::Rate, it)).or_else(|| late.map(|it| versus(Metric::P99, it)))
+    }
+}
+
+#[cfg(test)]
+pub mod tests {
+    use super::*;
+
+    /// Judges hosts `n0`, `n1`, ... whose runs have the given status, rate and p99.
+    pub fn judge(hosts: usize, rails: usize, run: impl Fn(usize, usize, usize) -> (u8, f64, f64)) -> Verdict {
+        let mut tally = Tally::default();
+        for (from, to) in (0..hosts).flat_map(|from| (from + 1..hosts).map(move |to| (from, to))) {
+            for rail in 0..rails {
+                let (status, rate, p99) = run(from, to, rail);
+                let [rate, p99] = [rate, p99].map(|figure| (status != 1).then_some(figure));
+                let error = (status != 0).then(|| "broke".into());
+                tally.runs.push(Run { ends: (from, to), rail, status: Status(status), error, rate, p99 });
+            }
+        }
+        let host = |index| Host { login: format!("n{index}"), addresses: vec![String::new(); rails] };
+        tally.judge(&Vec::from_iter((0..hosts).map(host)), hosts * (hosts - 1) / 2, Ok(()))
+    }
+
+    #[test]
+    fn a_slow_host_is_named_even_among_four_and_outliers_do_not_fail_the_mesh() {
+        let verdict = judge(4, 1, |_, to, _| (0, if to == 3 { 600.0 } else { 1000.0 }, 50.0));
+        assert_eq!(verdict.details["bad_hosts"], json!(["n3"]));
+        assert_eq!(verdict.details["outliers"][0]["reason"], "rate 600/s against a median of 1,000/s");
+        assert_eq!(verdict.outcome, Ok(()));
+    }
+
+    #[test]
+    fn rails_are_totalled_but_each_is_compared_with_its_own_kind() {
+        let verdict = judge(4, 2, |from, to, rail| match (from, to, rail) {
+            (1, 2, 1) => (0, 100.0, 2000.0),
+            (.., 1) => (0, 100.0, 500.0),
+            _ => (0, 1000.0, 50.0),
+        });
+        let reason = "rail 2: p99 2.00 ms against a median of 500 us";
+        assert_eq!(verdict.details["outliers"], json!([{"from": "n1", "to": "n2", "reason": reason}]));
+        let link = &verdict.mesh.links[&(0, 1)];
+        assert_eq!((link.rate, link.p99), (Some(1100.0), Some(500.0)));
+    }
+
+    #[test]
+    fn a_gate_that_every_link_misses_blames_no_host_and_a_failure_outranks_it() {
+        let missed = judge(3, 1, |_, _, _| (4, 1.0, 1.0));
+        assert_eq!(missed.outcome.unwrap_err().status, Status::MISSED);
+        assert!(missed.bad_hosts.is_empty());
+        let both = judge(3, 1, |from, _, _| (if from == 1 { 1 } else { 4 }, 1.0, 1.0));
+        assert_eq!(both.outcome, Err(Failure::new("1 of 3 links failed, and 2 missed a gate")));
+    }
+}

@@ -1,0 +1,192 @@
+//! `mesh` through the real binary, with loopback addresses for hosts and the soft transport.
+
+mod mesh_support;
+
+use std::io::{BufRead, BufReader};
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+
+use mesh_support::{Answer, BRIEF, PROGRAM, Results, has, run, wait_until};
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+use serde_json::json;
+
+const THREE: &str = "n[1-3]=127.0.0.[1-3]";
+
+fn mesh(hosts: &str, launcher: &str) -> Command {
+    let mut command = Command::new(PROGRAM);
+    command.args(["mesh", "--hosts", hosts, "--launcher", launcher]);
+    command
+}
+
+fn brief(command: &mut Command, workload: &[&str]) -> Answer {
+    run(command.arg("--").args(BRIEF).args(workload))
+}
+
+/// Like ssh, it joins its arguments for a shell. `script` runs first, with the host as `$0`.
+fn launcher(script: &str) -> String {
+    format!("sh -c '{script}; exec sh -c \"$*\"' {{host}}")
+}
+
+#[test]
+fn every_rail_of_every_pair_is_run_recorded_and_drawn() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut command = mesh("n[1-3]=127.0.0.[1-3]+127.0.1.[1-3]", "local");
+    let answer = brief(command.current_dir(&folder).args(["--output", "out"]), &[]);
+    assert_eq!((answer.status, answer.err.as_str()), (0, ""));
+    for part in
+        ["3 hosts, 3 links on 2 rails, 3 rounds", "requests a second", "p99 round trip", "3 links passed"]
+    {
+        has(&answer.out, part);
+    }
+    let results = Results::parse(&std::fs::read_to_string(folder.path().join("out")).unwrap());
+    assert_eq!(results.names(true), ["n1-n2/1", "n1-n2/2", "n1-n3/1", "n1-n3/2", "n2-n3/1", "n2-n3/2"]);
+    for (start, summary) in &results.links {
+        let (rail, from) =
+            (start["point"]["rail"].as_u64().unwrap(), start["point"]["from"].as_str().unwrap());
+        assert_eq!(start["local"]["address"], format!("127.0.{}.{}", rail - 1, &from[1..]));
+        assert_eq!(summary["requests_sent"], 50);
+    }
+    let page = run(Command::new(PROGRAM).current_dir(&folder).args(["report", "out", "-o", "-"]));
+    assert_eq!((page.status, page.err.as_str()), (0, ""));
+    has(&page.out, "3 hosts, 3 links");
+    has(&page.out, "<table class=\"heat");
+}
+
+#[test]
+fn incast_sends_to_the_first_host_and_all_takes_one_round() {
+    let answer = brief(mesh(THREE, "local").args(["--pattern", "incast", "--json"]), &[]);
+    let results = Results::parse(&answer.out);
+    assert_eq!(results.names(true), ["n1-n2", "n1-n3"]);
+    assert!(results.links.iter().all(|(start, _)| start["point"]["to"] == "n1"));
+    let answer = brief(mesh("127.0.0.[1-10]", "local").args(["--pattern", "all"]), &[]);
+    has(&answer.out, "45 links, 1 round");
+    has(&answer.out, "45 links passed");
+}
+
+#[test]
+fn arguments_arrive_intact_past_a_chatty_login() {
+    let label = "it's $HOME; `id` \"a  b\" \\ *";
+    let chatty = launcher("echo Welcome {; echo motd >&2; printf no-newline");
+    let answer = brief(mesh(THREE, &chatty).arg("--json"), &["--label", label]);
+    assert_eq!((answer.status, answer.err.as_str()), (0, ""));
+    assert!(Results::parse(&answer.out).links.iter().all(|(start, _)| start["label"] == label));
+}
+
+#[test]
+fn a_host_that_is_down_costs_its_own_links_and_three_logins() {
+    let folder = tempfile::tempdir().unwrap();
+    let down = launcher("if [ $0 = n2 ]; then echo >>tries; printf \"no \\033[2Jroute\" >&2; exit 255; fi");
+    let answer =
+        brief(mesh("n[1-6]=127.0.0.[1-6]", &down).current_dir(&folder).args(["--output", "out"]), &[]);
+    assert_eq!(answer.status, 1);
+    has(&answer.out, r"X n2: all of its links are bad: cannot log in: no \u{1b}[2Jroute");
+    has(&answer.err, "5 of 15 links failed");
+    let read = |name| std::fs::read_to_string(folder.path().join(name)).unwrap();
+    let results = Results::parse(&read("out"));
+    assert_eq!(results.names(false), ["n1-n2", "n2-n3", "n2-n4", "n2-n5", "n2-n6"]);
+    assert!(results.verdict["details"]["bad_hosts"].as_array().unwrap().contains(&json!("n2")));
+    assert_eq!(read("tries").len(), 3);
+}
+
+#[test]
+fn an_end_that_cannot_start_is_explained() {
+    let deaf = launcher("trap \"\" TERM; sleep 600");
+    for (hosts, launcher, options, part) in [
+        (THREE, deaf.as_str(), &["--launch-timeout", "50ms", "--pattern", "all"][..], "no answer in 50.0 ms"),
+        (THREE, "env H={host} </dev/null", &[], "it must pass its standard input on"),
+        (THREE, "local", &["--program", "/nowhere"], "install rds-stress there"),
+        (THREE, "local", &["--program", "false"], "is that this release?"),
+        (
+            "a=127.0.0.1,b=192.0.2.1",
+            "local",
+            &[],
+            "X b: all of its links are bad: 192.0.2.1 is not an address",
+        ),
+    ] {
+        let answer = brief(mesh(hosts, launcher).args(options), &[]);
+        assert_eq!(answer.status, 1);
+        has(&answer.out, part);
+    }
+}
+
+#[test]
+fn a_missed_gate_gives_status_4() {
+    let answer = brief(mesh(THREE, "local").arg("--json"), &["--max-rtt", "max=1ns"]);
+    let verdict = Results::parse(&answer.out).verdict;
+    assert_eq!((answer.status, &verdict["error"]), (4, &json!("3 of 3 links missed a gate")));
+}
+
+#[test]
+fn bad_input_is_refused_before_anything_is_launched() {
+    let folder = tempfile::tempdir().unwrap();
+    for (hosts, options, part) in [
+        ("a,-oProxyCommand=x", &[][..], "cannot begin with '-'"),
+        ("a,$(id)", &[], "cannot hold '$'"),
+        ("a", &[], "two hosts or more"),
+        (THREE, &["--", "--no-such"], "--no-such"),
+        (THREE, &["--", "-d", "0"], "-d"),
+        (THREE, &["--", "--sweep", "d=1,2"], "drop --sweep"),
+        (THREE, &["--", "-s", "127.0.0.1"], "mesh sets"),
+        (THREE, &["--", "--output", "x"], "before the '--'"),
+        (THREE, &["--port", "65535"], "lower --port"),
+    ] {
+        let answer =
+            run(mesh(hosts, &launcher("touch launched")).current_dir(&folder).arg("--json").args(options));
+        assert_eq!(answer.status, 2, "{options:?}");
+        has(&answer.err, part);
+        has(&answer.out, r#"{"type":"summary","ok":false"#);
+    }
+    assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+}
+
+/// The live processes whose environment holds `mark`.
+fn marked(mark: &str) -> usize {
+    let environments = std::fs::read_dir("/proc").unwrap().map(|entry| entry.unwrap().path().join("environ"));
+    let environments = environments.filter_map(|path| std::fs::read(path).ok());
+    environments.filter(|bytes| String::from_utf8_lossy(bytes).contains(mark)).count()
+}
+
+#[test]
+fn nothing_outlives_a_coordinator_that_is_interrupted_or_killed() {
+    for signal in [Signal::SIGINT, Signal::SIGKILL] {
+        let mark = format!("mesh-{}-{signal}", std::process::id());
+        let mut command = mesh(THREE, "local");
+        command
+            .args(["--json", "--", "--transport", "soft", "--rate", "10", "-T", "10min"])
+            .env("MARK", &mark);
+        let child = command.process_group(0).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        wait_until("both ends have a tether and a task", || marked(&mark) >= 7);
+        killpg(Pid::from_raw(child.id() as i32), signal).unwrap();
+        let output = child.wait_with_output().unwrap();
+        if signal == Signal::SIGINT {
+            let answer = Answer::from(output);
+            let results = Results::parse(&answer.out);
+            assert_eq!((answer.status, marked(&mark)), (130, 0));
+            assert_eq!((results.links.len(), &results.links[0].1["status"]), (1, &json!(130)));
+            assert_eq!(results.verdict["error"], "cut short by SIGINT after 0 of 3 links");
+        }
+        wait_until("all have ended", || marked(&mark) == 0);
+    }
+}
+
+#[test]
+fn sixty_four_hosts_keep_the_coordinator_under_100_mb() {
+    let mut command = mesh("127.0.2.[1-64]", "local");
+    command.args(["--json", "--launch-timeout", "2min", "--"]).args(BRIEF);
+    let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
+    let (mut text, mut peak_kb) = (String::new(), 0);
+    for line in BufReader::new(child.stdout.take().unwrap()).lines() {
+        text += &(line.unwrap() + "\n");
+        let status = std::fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap();
+        if let Some(peak) = status.lines().find_map(|line| line.strip_prefix("VmHWM:")) {
+            peak_kb = peak.trim_end_matches("kB").trim().parse().unwrap();
+        }
+    }
+    let status = child.wait().unwrap();
+    let results = Results::parse(&text);
+    let errors = Vec::from_iter(results.links.iter().filter_map(|(_, summary)| summary["error"].as_str()));
+    assert_eq!((status.code(), errors, results.links.len()), (Some(0), vec![], 64 * 63 / 2));
+    println!("peak: {peak_kb} kB");
+    assert!((1..100_000).contains(&peak_kb));
+}
