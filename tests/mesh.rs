@@ -87,6 +87,8 @@ fn a_host_that_is_down_costs_its_own_links_and_three_logins() {
     assert_eq!(results.names(false), ["n1-n2", "n2-n3", "n2-n4", "n2-n5", "n2-n6"]);
     assert!(results.verdict["details"]["bad_hosts"].as_array().unwrap().contains(&json!("n2")));
     assert_eq!(read("tries").len(), 3);
+    let page = run(Command::new(PROGRAM).current_dir(&folder).args(["report", "out", "-o", "-"]));
+    has(&page.out, "n2: all of its links are bad");
 }
 
 #[test]
@@ -115,6 +117,27 @@ fn a_missed_gate_gives_status_4() {
     let answer = brief(mesh(THREE, "local").arg("--json"), &["--max-rtt", "max=1ns"]);
     let verdict = Results::parse(&answer.out).verdict;
     assert_eq!((answer.status, &verdict["error"]), (4, &json!("3 of 3 links missed a gate")));
+}
+
+#[test]
+fn results_that_cannot_be_written_are_reported_whatever_the_verdict() {
+    for (gate, status) in [("max=1h", 1), ("max=1ns", 4)] {
+        let answer = brief(mesh(THREE, "local").args(["--output", "/dev/full"]), &["--max-rtt", gate]);
+        assert_eq!(answer.status, status);
+        has(&answer.err, "cannot write /dev/full");
+    }
+}
+
+#[test]
+fn a_host_file_may_come_from_windows() {
+    let folder = tempfile::tempdir().unwrap();
+    let text = "\u{feff}# rack\r\n\r\na=127.0.0.1, b=127.0.0.2\r\na=127.0.0.1\r\n";
+    for bytes in [text.into(), Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes))] {
+        std::fs::write(folder.path().join("hosts"), bytes).unwrap();
+        let mut command = Command::new(PROGRAM);
+        command.current_dir(&folder).args(["mesh", "--json", "--launcher", "local", "--hostfile", "hosts"]);
+        assert_eq!(Results::parse(&brief(&mut command, &[]).out).names(true), ["a-b"]);
+    }
 }
 
 #[test]
@@ -171,6 +194,7 @@ fn nothing_outlives_a_coordinator_that_is_interrupted_or_killed() {
 }
 
 #[test]
+#[ignore = "slow: starts 4,032 ends"]
 fn sixty_four_hosts_keep_the_coordinator_under_100_mb() {
     let mut command = mesh("127.0.2.[1-64]", "local");
     command.args(["--json", "--launch-timeout", "2min", "--"]).args(BRIEF);

@@ -103,30 +103,17 @@ struct Roster {
 impl Roster {
     /// An error begins with the number of its line.
     fn add_file(&mut self, text: &str) -> Result<(), String> {
-        for (line, number) in text.replace("\r\n", "\n").split(['\n', '\r']).zip(1..) {
-            let entries = entries(line);
-            let added = self.refuse_table(&entries).and_then(|()| self.add_entries(&entries));
-            added.map_err(|why| format!("{number}: {why}"))?;
+        let text = text.replace("\r\n", "\n");
+        let lines = text.split(['\n', '\r']).map(entries).zip(1..);
+        let lines = Vec::from_iter(lines.filter(|(entries, _)| !entries.is_empty()));
+        if let [(first, number), rest @ ..] = &lines[..] {
+            let below = rest.iter().flat_map(|(entries, _)| entries);
+            refuse_heading(&first[0], below).map_err(|why| format!("{number}: {why}"))?;
         }
-        Ok(())
-    }
-
-    /// Read as a list, a table of names and addresses would give hosts that do not exist.
-    fn refuse_table(&self, entries: &[String]) -> Result<(), String> {
-        let Some(first) = entries.first() else { return Ok(()) };
-        if self.hosts.is_empty() && HEADINGS.contains(&first.to_lowercase().as_str()) {
-            return Err(format!(
-                "'{first}' looks like a heading: put '#' before it, or write {first}={first} if it is a host"
-            ));
-        }
-        let is_address = |entry: &&String| ranges::expand(entry).is_ok_and(|all| literal(&all[0]).is_some());
-        let name = entries.iter().find(|entry| !is_address(entry) && !entry.contains('='));
-        match name.zip(entries.iter().find(is_address)) {
-            Some((name, address)) => Err(format!(
-                "are '{name}' and '{address}' one host or two? Write {name}={address}, or give each a line"
-            )),
-            None => Ok(()),
-        }
+        lines.iter().try_for_each(|(entries, number)| {
+            let added = refuse_table(entries).and_then(|()| self.add_entries(entries));
+            added.map_err(|why| format!("{number}: {why}"))
+        })
     }
 
     fn add_entries(&mut self, entries: &[String]) -> Result<(), String> {
@@ -192,6 +179,38 @@ impl Roster {
     }
 }
 
+fn is_address(entry: &str) -> bool {
+    ranges::expand(entry).is_ok_and(|all| literal(&all[0]).is_some())
+}
+
+fn is_plain_name(entry: &str) -> bool {
+    !is_address(entry) && !entry.contains('=')
+}
+
+/// A file's first word is no host if it is a usual heading, or if only addresses come below it.
+fn refuse_heading<'a>(word: &str, below: impl Iterator<Item = &'a String>) -> Result<(), String> {
+    let mut below = below.peekable();
+    let over_addresses =
+        is_plain_name(word) && below.peek().is_some() && below.all(|entry| is_address(entry));
+    if over_addresses || HEADINGS.contains(&word.to_lowercase().as_str()) {
+        return Err(format!(
+            "'{word:.80}' looks like a heading: put '#' before it or, if it is a host, write it as HOST=ADDRESS"
+        ));
+    }
+    Ok(())
+}
+
+/// Read as a list, a table of names and addresses would give hosts that do not exist.
+fn refuse_table(entries: &[String]) -> Result<(), String> {
+    let name = entries.iter().find(|entry| is_plain_name(entry));
+    match name.zip(entries.iter().find(|entry| is_address(entry))) {
+        Some((name, address)) => Err(format!(
+            "are '{name}' and '{address}' one host or two? Write {name}={address}, or give each a line"
+        )),
+        None => Ok(()),
+    }
+}
+
 fn check_name(name: &str) -> Result<(), String> {
     let is_address = literal(name).is_some();
     let allowed =
@@ -243,6 +262,7 @@ mod tests {
             ("a\nb 192.0.2.2", "2: are 'b' and '192.0.2.2' one host or two? Write b=192.0.2.2"),
             ("a=x,y", "1: is 'y' an address or a host? Write a=x+y"),
             ("\nHostname\na\nb", "2: 'Hostname' looks like a heading"),
+            ("Our rack,\n,\n192.0.2.[1-4]", "1: 'Our' looks like a heading"),
             ("n[1-3]=x[1-2]", "equally long"),
             ("a=x b=x", "a and b both have the address x"),
             ("a:22 b", "~/.ssh/config"),

@@ -17,7 +17,7 @@ const P99: Figure = (Metric::P99, |link| link.p99);
 pub fn draw(verdict: &Verdict, pattern: Pattern) -> String {
     let mesh = &verdict.mesh;
     let mut parts = match mesh.hosts.len() {
-        _ if mesh.links.is_empty() => vec![],
+        _ if mesh.links.values().all(|link| link.rate.is_none()) => vec![],
         _ if pattern == Pattern::Incast => vec![incast(mesh)],
         ..=MOST_WITH_FIGURES => {
             vec![figures(mesh, "requests a second", RATE), figures(mesh, "p99 round trip", P99)]

@@ -33,6 +33,10 @@ pub struct Orders {
 
 impl Orders {
     pub fn new(args: &Args, hosts: &[Host]) -> Result<Self> {
+        require(
+            !args.workload.iter().any(|word| word == "--help" || word == "-h"),
+            "the options after '--' are those of a plain run: see 'rds-stress --help'",
+        )?;
         // The active end is never given port 0, so any other is the user's.
         let run = cli::parse_run(["-p", "0"].into_iter().chain(args.workload.iter().map(String::as_str)))?;
         refuse_misplaced(&run)?;
