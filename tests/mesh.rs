@@ -1,25 +1,25 @@
 //! `mesh` through the real binary, with loopback addresses for hosts and the soft transport.
 
 mod mesh_support;
+mod support;
 
 use std::io::{BufRead, BufReader};
-use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
-use mesh_support::{Answer, BRIEF, PROGRAM, Results, has, run, wait_until};
-use nix::sys::signal::{Signal, killpg};
-use nix::unistd::Pid;
+use mesh_support::{BRIEF, Results, run, start};
+use nix::sys::signal::Signal;
 use serde_json::json;
+use support::{BINARY, Output, is_alive, wait_until};
 
 const THREE: &str = "n[1-3]=127.0.0.[1-3]";
 
 fn mesh(hosts: &str, launcher: &str) -> Command {
-    let mut command = Command::new(PROGRAM);
+    let mut command = Command::new(BINARY);
     command.args(["mesh", "--hosts", hosts, "--launcher", launcher]);
     command
 }
 
-fn brief(command: &mut Command, workload: &[&str]) -> Answer {
+fn brief(command: &mut Command, workload: &[&str]) -> Output {
     run(command.arg("--").args(BRIEF).args(workload))
 }
 
@@ -32,12 +32,12 @@ fn launcher(script: &str) -> String {
 fn every_rail_of_every_pair_is_run_recorded_and_drawn() {
     let folder = tempfile::tempdir().unwrap();
     let mut command = mesh("n[1-3]=127.0.0.[1-3]+127.0.1.[1-3]", "local");
-    let answer = brief(command.current_dir(&folder).args(["--output", "out"]), &[]);
-    assert_eq!((answer.status, answer.err.as_str()), (0, ""));
+    let output = brief(command.current_dir(&folder).args(["--output", "out"]), &[]);
+    output.is_healthy();
     for part in
         ["3 hosts, 3 links on 2 rails, 3 rounds", "requests a second", "p99 round trip", "3 links passed"]
     {
-        has(&answer.out, part);
+        output.prints(part);
     }
     let results = Results::parse(&std::fs::read_to_string(folder.path().join("out")).unwrap());
     assert_eq!(results.names(true), ["n1-n2/1", "n1-n2/2", "n1-n3/1", "n1-n3/2", "n2-n3/1", "n2-n3/2"]);
@@ -47,48 +47,48 @@ fn every_rail_of_every_pair_is_run_recorded_and_drawn() {
         assert_eq!(start["local"]["address"], format!("127.0.{}.{}", rail - 1, &from[1..]));
         assert_eq!(summary["requests_sent"], 50);
     }
-    let page = run(Command::new(PROGRAM).current_dir(&folder).args(["report", "out", "-o", "-"]));
-    assert_eq!((page.status, page.err.as_str()), (0, ""));
-    has(&page.out, "3 hosts, 3 links");
-    has(&page.out, "<table class=\"heat");
+    let page = run(Command::new(BINARY).current_dir(&folder).args(["report", "out", "-o", "-"]));
+    page.is_healthy();
+    page.prints("3 hosts, 3 links");
+    page.prints("<table class=\"heat");
 }
 
 #[test]
 fn incast_sends_to_the_first_host_and_all_takes_one_round() {
-    let answer = brief(mesh(THREE, "local").args(["--pattern", "incast", "--json"]), &[]);
-    let results = Results::parse(&answer.out);
+    let output = brief(mesh(THREE, "local").args(["--pattern", "incast", "--json"]), &[]);
+    let results = Results::parse(&output.stdout);
     assert_eq!(results.names(true), ["n1-n2", "n1-n3"]);
     assert!(results.links.iter().all(|(start, _)| start["point"]["to"] == "n1"));
-    let answer = brief(mesh("127.0.0.[1-10]", "local").args(["--pattern", "all"]), &[]);
-    has(&answer.out, "45 links, 1 round");
-    has(&answer.out, "45 links passed");
+    let output = brief(mesh("127.0.0.[1-10]", "local").args(["--pattern", "all"]), &[]);
+    output.prints("45 links, 1 round");
+    output.prints("45 links passed");
 }
 
 #[test]
 fn arguments_arrive_intact_past_a_chatty_login() {
     let label = "it's $HOME; `id` \"a  b\" \\ *";
     let chatty = launcher("echo Welcome {; echo motd >&2; printf no-newline");
-    let answer = brief(mesh(THREE, &chatty).arg("--json"), &["--label", label]);
-    assert_eq!((answer.status, answer.err.as_str()), (0, ""));
-    assert!(Results::parse(&answer.out).links.iter().all(|(start, _)| start["label"] == label));
+    let output = brief(mesh(THREE, &chatty).arg("--json"), &["--label", label]);
+    output.is_healthy();
+    assert!(Results::parse(&output.stdout).links.iter().all(|(start, _)| start["label"] == label));
 }
 
 #[test]
 fn a_host_that_is_down_costs_its_own_links_and_three_logins() {
     let folder = tempfile::tempdir().unwrap();
     let down = launcher("if [ $0 = n2 ]; then echo >>tries; printf \"no \\033[2Jroute\" >&2; exit 255; fi");
-    let answer =
+    let output =
         brief(mesh("n[1-6]=127.0.0.[1-6]", &down).current_dir(&folder).args(["--output", "out"]), &[]);
-    assert_eq!(answer.status, 1);
-    has(&answer.out, r"X n2: all of its links are bad: cannot log in: no \u{1b}[2Jroute");
-    has(&answer.err, "5 of 15 links failed");
+    output.exits(1);
+    output.prints(r"X n2: all of its links are bad: cannot log in: no \u{1b}[2Jroute");
+    output.complains("5 of 15 links failed");
     let read = |name| std::fs::read_to_string(folder.path().join(name)).unwrap();
     let results = Results::parse(&read("out"));
     assert_eq!(results.names(false), ["n1-n2", "n2-n3", "n2-n4", "n2-n5", "n2-n6"]);
     assert!(results.verdict["details"]["bad_hosts"].as_array().unwrap().contains(&json!("n2")));
     assert_eq!(read("tries").len(), 3);
-    let page = run(Command::new(PROGRAM).current_dir(&folder).args(["report", "out", "-o", "-"]));
-    has(&page.out, "n2: all of its links are bad");
+    let page = run(Command::new(BINARY).current_dir(&folder).args(["report", "out", "-o", "-"]));
+    page.prints("n2: all of its links are bad");
 }
 
 #[test]
@@ -106,25 +106,25 @@ fn an_end_that_cannot_start_is_explained() {
             "X b: all of its links are bad: 192.0.2.1 is not an address",
         ),
     ] {
-        let answer = brief(mesh(hosts, launcher).args(options), &[]);
-        assert_eq!(answer.status, 1);
-        has(&answer.out, part);
+        let output = brief(mesh(hosts, launcher).args(options), &[]);
+        output.exits(1);
+        output.prints(part);
     }
 }
 
 #[test]
 fn a_missed_gate_gives_status_4() {
-    let answer = brief(mesh(THREE, "local").arg("--json"), &["--max-rtt", "max=1ns"]);
-    let verdict = Results::parse(&answer.out).verdict;
-    assert_eq!((answer.status, &verdict["error"]), (4, &json!("3 of 3 links missed a gate")));
+    let output = brief(mesh(THREE, "local").arg("--json"), &["--max-rtt", "max=1ns"]);
+    let verdict = Results::parse(&output.stdout).verdict;
+    assert_eq!((output.status, &verdict["error"]), (Some(4), &json!("3 of 3 links missed a gate")));
 }
 
 #[test]
 fn results_that_cannot_be_written_are_reported_whatever_the_verdict() {
     for (gate, status) in [("max=1h", 1), ("max=1ns", 4)] {
-        let answer = brief(mesh(THREE, "local").args(["--output", "/dev/full"]), &["--max-rtt", gate]);
-        assert_eq!(answer.status, status);
-        has(&answer.err, "cannot write /dev/full");
+        let output = brief(mesh(THREE, "local").args(["--output", "/dev/full"]), &["--max-rtt", gate]);
+        output.exits(status);
+        output.complains("cannot write /dev/full");
     }
 }
 
@@ -134,9 +134,9 @@ fn a_host_file_may_come_from_windows() {
     let text = "\u{feff}# rack\r\n\r\na=127.0.0.1, b=127.0.0.2\r\na=127.0.0.1\r\n";
     for bytes in [text.into(), Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes))] {
         std::fs::write(folder.path().join("hosts"), bytes).unwrap();
-        let mut command = Command::new(PROGRAM);
+        let mut command = Command::new(BINARY);
         command.current_dir(&folder).args(["mesh", "--json", "--launcher", "local", "--hostfile", "hosts"]);
-        assert_eq!(Results::parse(&brief(&mut command, &[]).out).names(true), ["a-b"]);
+        assert_eq!(Results::parse(&brief(&mut command, &[]).stdout).names(true), ["a-b"]);
     }
 }
 
@@ -154,42 +154,30 @@ fn bad_input_is_refused_before_anything_is_launched() {
         (THREE, &["--", "--output", "x"], "before the '--'"),
         (THREE, &["--port", "65535"], "lower --port"),
     ] {
-        let answer =
+        let output =
             run(mesh(hosts, &launcher("touch launched")).current_dir(&folder).arg("--json").args(options));
-        assert_eq!(answer.status, 2, "{options:?}");
-        has(&answer.err, part);
-        has(&answer.out, r#"{"type":"summary","ok":false"#);
+        output.exits(2);
+        output.complains(part);
+        output.prints(r#"{"type":"summary","ok":false"#);
     }
     assert_eq!(folder.path().read_dir().unwrap().count(), 0);
-}
-
-/// The live processes whose environment holds `mark`.
-fn marked(mark: &str) -> usize {
-    let environments = std::fs::read_dir("/proc").unwrap().map(|entry| entry.unwrap().path().join("environ"));
-    let environments = environments.filter_map(|path| std::fs::read(path).ok());
-    environments.filter(|bytes| String::from_utf8_lossy(bytes).contains(mark)).count()
 }
 
 #[test]
 fn nothing_outlives_a_coordinator_that_is_interrupted_or_killed() {
     for signal in [Signal::SIGINT, Signal::SIGKILL] {
-        let mark = format!("mesh-{}-{signal}", std::process::id());
-        let mut command = mesh(THREE, "local");
-        command
-            .args(["--json", "--", "--transport", "soft", "--rate", "10", "-T", "10min"])
-            .env("MARK", &mark);
-        let child = command.process_group(0).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        wait_until("both ends have a tether and a task", || marked(&mark) >= 7);
-        killpg(Pid::from_raw(child.id() as i32), signal).unwrap();
-        let output = child.wait_with_output().unwrap();
+        let endless = ["--json", "--", "--transport", "soft", "--rate", "10", "-T", "10min"];
+        let coordinator = start(mesh(THREE, "local").args(endless));
+        wait_until("both ends have a tether and a task", || coordinator.descendants().len() >= 6);
+        let family = coordinator.descendants();
+        coordinator.signal_group(signal);
+        let output = coordinator.finish();
         if signal == Signal::SIGINT {
-            let answer = Answer::from(output);
-            let results = Results::parse(&answer.out);
-            assert_eq!((answer.status, marked(&mark)), (130, 0));
+            let results = Results::parse(&output.exits(130).stdout);
             assert_eq!((results.links.len(), &results.links[0].1["status"]), (1, &json!(130)));
             assert_eq!(results.verdict["error"], "cut short by SIGINT after 0 of 3 links");
         }
-        wait_until("all have ended", || marked(&mark) == 0);
+        wait_until("all have ended", || !family.iter().copied().any(is_alive));
     }
 }
 

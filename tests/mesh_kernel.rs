@@ -3,24 +3,26 @@
 //!     tests/kernel/guest target/debug/deps/mesh_kernel-HASH --ignored
 
 mod mesh_support;
+mod support;
 
 use std::process::Command;
 
-use mesh_support::{Network, PROGRAM, Results, run};
+use mesh_support::{Network, Results, run};
+use support::BINARY;
 
 #[test]
 #[ignore = "needs root and rds_tcp"]
 fn three_hosts_pass_on_rds_tcp_in_every_pattern() {
-    assert_eq!(run(Command::new("modprobe").arg("rds_tcp")).status, 0);
+    run(Command::new("modprobe").arg("rds_tcp")).exits(0);
     let network = Network::new(3);
     let hosts = format!("{}[1-3]=192.0.2.[1-3]", network.prefix);
     for (pattern, links) in [("pairs", 3), ("all", 3), ("incast", 2)] {
-        let answer = run(Command::new(PROGRAM)
+        let output = run(Command::new(BINARY)
             .args(["mesh", "--json", "--pattern", pattern, "--hosts", &hosts])
             .args(["--launcher", "ip netns exec {host}", "--launch-timeout", "2min"])
             .args(["--", "--count", "200", "-t", "2", "-d", "4", "-v"]));
-        assert_eq!((answer.status, answer.err.as_str()), (0, ""), "{}", answer.out);
-        let results = Results::parse(&answer.out);
+        output.is_healthy();
+        let results = Results::parse(&output.stdout);
         assert_eq!(results.names(true).len(), links);
         for (_, summary) in &results.links {
             assert_eq!(summary["transport"], "rds-tcp");

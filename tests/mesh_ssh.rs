@@ -1,31 +1,24 @@
 //! A mesh through the default launcher and real sshd, in namespaces that reach only each other.
 
 mod mesh_support;
+mod support;
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::Command;
 
-use mesh_support::{BRIEF, Network, PROGRAM, Results, has, run, wait_until};
+use mesh_support::{BRIEF, Network, Results, run, start};
 use serde_json::json;
+use support::{BINARY, Process, wait_until};
 
 const HOSTS: usize = 8;
-
-struct Running(Child);
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
-}
 
 /// Makes keys and configuration, by which `n1` is an alias that only ssh knows.
 fn configure(folder: &Path) {
     let at = folder.display();
     for key in ["host", "user"] {
         let keygen = ["-q", "-t", "ed25519", "-N", "", "-f", &format!("{at}/{key}")];
-        assert_eq!(run(Command::new("ssh-keygen").args(keygen)).status, 0);
+        run(Command::new("ssh-keygen").args(keygen)).exits(0);
     }
     let write = |name: &str, text: String| std::fs::write(folder.join(name), text).unwrap();
     write("known", format!("* {}", std::fs::read_to_string(folder.join("host.pub")).unwrap()));
@@ -46,11 +39,9 @@ fn configure(folder: &Path) {
     std::fs::set_permissions(folder.join("ssh"), std::fs::Permissions::from_mode(0o755)).unwrap();
 }
 
-fn start_sshd(network: &Network, host: usize, folder: &Path) -> Running {
-    let log = folder.join(format!("log{host}"));
-    let mut sshd = network.command(host, "/usr/sbin/sshd");
-    let sshd = Running(sshd.arg("-Df").arg(folder.join("sshd_config")).arg("-E").arg(&log).spawn().unwrap());
-    wait_until("sshd listens", || std::fs::read_to_string(&log).is_ok_and(|log| log.contains("listening")));
+fn start_sshd(network: &Network, host: usize, folder: &Path) -> Process {
+    let sshd = start(network.command(host, "/usr/sbin/sshd").arg("-Def").arg(folder.join("sshd_config")));
+    sshd.wait_for_text("listening");
     sshd
 }
 
@@ -63,7 +54,7 @@ fn eight_hosts_show_the_cut_link_and_the_host_that_is_down_and_a_kill_leaves_not
     let network = Network::new(HOSTS);
     let _servers = Vec::from_iter((1..=HOSTS).map(|host| start_sshd(&network, host, folder.path())));
     let mesh = |hosts: &str| {
-        let mut mesh = network.command(0, PROGRAM);
+        let mut mesh = network.command(0, BINARY);
         mesh.env("PATH", format!("{}:{}", folder.path().display(), std::env::var("PATH").unwrap()));
         mesh.current_dir(&folder).args(["mesh", "--launch-timeout", "2min", "--hosts", hosts]);
         mesh
@@ -73,13 +64,13 @@ fn eight_hosts_show_the_cut_link_and_the_host_that_is_down_and_a_kill_leaves_not
     network.ip(Some(2), "neighbour replace 192.0.2.5 lladdr 02:00:00:00:00:99 dev eth0 nud permanent");
     network.ip(Some(7), "link set eth0 down");
     let label = "it's $HOME; `id` \"a  b\" *";
-    let answer = run(mesh("n[1-8]=192.0.2.[1-8]")
+    let output = run(mesh("n[1-8]=192.0.2.[1-8]")
         .args(["--output", "out", "--"])
         .args(BRIEF)
         .args(["--label", label]));
-    println!("{}{}", answer.out, answer.err);
-    assert_eq!(answer.status, 1);
-    has(&answer.out, "X n7: all of its links are bad: cannot log in: ssh: connect to host 192.0.2.7");
+    println!("{}{}", output.stdout, output.stderr);
+    output.exits(1);
+    output.prints("X n7: all of its links are bad: cannot log in: ssh: connect to host 192.0.2.7");
     let results = Results::parse(&std::fs::read_to_string(folder.path().join("out")).unwrap());
     assert_eq!(
         results.names(false),
@@ -91,8 +82,8 @@ fn eight_hosts_show_the_cut_link_and_the_host_that_is_down_and_a_kill_leaves_not
 
     let ends = |host| network.processes(host).iter().filter(|name| name.starts_with("rds-stress")).count();
     let mut endless = mesh("n[3-4]=192.0.2.[3-4]");
-    endless.args(["--", "--transport", "soft", "--rate", "10", "-T", "10min"]).stdout(Stdio::null());
-    let coordinator = Running(endless.spawn().unwrap());
+    endless.args(["--", "--transport", "soft", "--rate", "10", "-T", "10min"]);
+    let coordinator = start(&mut endless);
     wait_until("both ends have a tether and a task", || ends(3) >= 3 && ends(4) >= 3);
     drop(coordinator);
     wait_until("only sshd is left", || {

@@ -1,34 +1,25 @@
 //! What the tests of `mesh` share: reading its records, and a network of namespaces.
 #![allow(dead_code, reason = "each test binary uses a part")]
 
-use std::process::{Command, Output};
+use std::process::{Command, Stdio};
 
 use serde_json::Value;
 
-pub const PROGRAM: &str = env!("CARGO_BIN_EXE_rds-stress");
+use crate::support::{Output, Process};
+
 /// A run that ends by count, and so does the same work on a machine of any speed.
 pub const BRIEF: [&str; 4] = ["--transport", "soft", "--count", "50"];
 
+/// Takes the command that a chain of calls has built.
+pub fn start(command: &mut Command) -> Process {
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command.env_remove("RDS_STRESS_TRANSPORT");
+    Process::spawn(std::mem::replace(command, Command::new("")))
+}
+
 #[track_caller]
-pub fn has(text: &str, part: &str) {
-    assert!(text.contains(part), "no {part:?} in:\n{text}");
-}
-
-pub struct Answer {
-    pub status: i32,
-    pub out: String,
-    pub err: String,
-}
-
-impl From<Output> for Answer {
-    fn from(output: Output) -> Self {
-        let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
-        Self { status: output.status.code().unwrap(), out, err }
-    }
-}
-
-pub fn run(command: &mut Command) -> Answer {
-    command.output().unwrap().into()
+pub fn run(command: &mut Command) -> Output {
+    start(command).finish()
 }
 
 pub struct Results {
@@ -98,8 +89,7 @@ impl Network {
     #[track_caller]
     pub fn ip(&self, host: Option<usize>, line: &str) {
         let within = host.into_iter().flat_map(|host| ["-n".into(), self.name(host)]);
-        let answer = run(Command::new("ip").args(within).args(line.split(' ')));
-        assert_eq!(answer.status, 0, "ip {line}: {}", answer.err);
+        run(Command::new("ip").args(within).args(line.split(' '))).exits(0);
     }
 
     pub fn command(&self, host: usize, program: &str) -> Command {
@@ -110,7 +100,7 @@ impl Network {
 
     /// The names of the processes in a namespace.
     pub fn processes(&self, host: usize) -> Vec<String> {
-        let pids = run(Command::new("ip").args(["netns", "pids", &self.name(host)])).out;
+        let pids = run(Command::new("ip").args(["netns", "pids", &self.name(host)])).stdout;
         let name = |pid| std::fs::read_to_string(format!("/proc/{pid}/comm")).ok();
         pids.lines().filter_map(name).map(|name| name.trim().into()).collect()
     }
@@ -121,15 +111,5 @@ impl Drop for Network {
         for host in 0..=self.hosts {
             let _ = Command::new("ip").args(["netns", "delete", &self.name(host)]).output();
         }
-    }
-}
-
-/// The limit only keeps a broken test from hanging.
-#[track_caller]
-pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
-    let began = std::time::Instant::now();
-    while !holds() {
-        assert!(began.elapsed().as_secs() < 120, "gave up waiting until {what}");
-        std::thread::sleep(std::time::Duration::from_millis(20));
     }
 }
