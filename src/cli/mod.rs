@@ -11,7 +11,7 @@ use std::ffi::OsString;
 use clap::{CommandFactory, Parser, Subcommand};
 pub use run::RunArgs;
 
-use crate::commands::{check, compare, report};
+use crate::commands::{check, compare, mesh, report};
 use crate::failure::{Failure, Result, Status};
 use crate::report::Reporter;
 use crate::report::jsonl::JsonLines;
@@ -53,6 +53,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     Check(check::Args),
+    Mesh(mesh::Args),
     /// Compare two result files, point by point
     Compare(compare::Args),
     /// Draw result files as one self-contained HTML page
@@ -71,6 +72,7 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> Status {
         Ok(Cli { command: None, run, .. }) => Status::of(run.run()),
         Ok(Cli { command: Some(command), .. }) => Status::of(match command {
             Command::Check(args) => check::run(&args),
+            Command::Mesh(args) => mesh::run(&args),
             Command::Compare(args) => compare::run(&args),
             Command::Report(args) => report::run(&args),
         }),

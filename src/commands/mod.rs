@@ -4,6 +4,7 @@ pub mod active;
 pub mod check;
 pub mod compare;
 pub mod local;
+pub mod mesh;
 pub mod passive;
 pub mod report;
 pub mod reset;
