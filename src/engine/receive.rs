@@ -132,6 +132,10 @@ impl Engine<'_> {
         }
         if is_ack {
             order.region = Cookie::from_wire(header.cookie.get());
+            // Behind the software fence, the C tool can put a later request's slot in an ack.
+            if !workload.rdma_use_fence && !setup.dialect.is_ours() {
+                order.slot = self.pairs[peer.index()].oldest;
+            }
         } else if order.op != RdmaOp::None {
             expect("count of RDMA cookies", true, cookie.is_some())?;
             order.region = cookie;
