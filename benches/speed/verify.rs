@@ -10,14 +10,17 @@ use rds_stress::wire::pattern::Pattern;
 
 use crate::score::{Target, alternate};
 
+const PAGE: usize = 4096;
 const BYTES_PER_ROUND: usize = 2 << 30;
 
 pub fn run() -> Result<()> {
     let pattern = Pattern::unique([1]);
     for len in [1 << 10, 64 << 10, 1 << 20] {
-        let mut source = vec![0; len];
-        pattern.fill(&mut source);
-        let buffer = RefCell::new(source.clone());
+        let (buffer, mut room) = (RefCell::new(vec![0; len]), vec![0; len + PAGE]);
+        // Some CPUs copy far slower between buffers that lie at nearly the same offset in a page.
+        let offset = (buffer.borrow().as_ptr().addr() + PAGE / 2).wrapping_sub(room.as_ptr().addr()) % PAGE;
+        let source = &mut room[offset..][..len];
+        pattern.fill(source);
         let speed = |pass: &dyn Fn(&mut [u8])| {
             let (start, buffer) = (Instant::now(), &mut *buffer.borrow_mut());
             (0..BYTES_PER_ROUND / len).for_each(|_| pass(black_box(buffer)));
@@ -25,7 +28,7 @@ pub fn run() -> Result<()> {
         };
         let [fill, copy, check, compare] = alternate([
             &|| speed(&|buffer| black_box(pattern).fill(buffer)),
-            &|| speed(&|buffer| buffer.copy_from_slice(&source)),
+            &|| speed(&|buffer| buffer.copy_from_slice(source)),
             &|| speed(&|buffer| assert!(black_box(pattern).check(buffer).is_none())),
             &|| speed(&|buffer| assert!(*buffer == *source)),
         ])?;

@@ -38,9 +38,6 @@ pub struct Pattern {
 }
 
 const WORD: usize = 8;
-/// Words handled at once, for the compiler to spread over vector registers.
-const LANES: usize = 16;
-const BLOCK: usize = LANES * WORD;
 
 impl Pattern {
     /// Data that is unrelated to that of any other `identity`.
@@ -54,19 +51,15 @@ impl Pattern {
         Self { first: u64::from_le_bytes(word), step: 0 }
     }
 
-    pub fn fill(self, data: &mut [u8]) {
+    pub fn fill(mut self, data: &mut [u8]) {
         vectorised(
             #[inline(always)]
-            || {
-                let mut lanes = self.lanes();
-                let (blocks, tail) = data.as_chunks_mut::<BLOCK>();
-                for block in blocks {
-                    for (word, lane) in block.as_chunks_mut().0.iter_mut().zip(&mut lanes) {
-                        *word = lane.to_le_bytes();
-                        *lane = lane.wrapping_add(self.stride());
-                    }
+            move || {
+                let (words, tail) = data.as_chunks_mut();
+                for word in words {
+                    *word = self.next_word();
                 }
-                tail.copy_from_slice(&lanes.map(u64::to_le_bytes).as_flattened()[..tail.len()]);
+                tail.iter_mut().zip(self.next_word()).for_each(|(byte, value)| *byte = value);
             },
         );
     }
@@ -75,23 +68,17 @@ impl Pattern {
         if self.matches(data) { None } else { self.locate(data) }
     }
 
-    fn matches(self, data: &[u8]) -> bool {
+    /// It never stops early, which lets the compiler use vector instructions.
+    fn matches(mut self, data: &[u8]) -> bool {
         vectorised(
             #[inline(always)]
-            || {
-                let mut lanes = self.lanes();
-                let mut differences = [0; LANES];
-                let (blocks, tail) = data.as_chunks::<BLOCK>();
-                for block in blocks {
-                    for ((word, lane), difference) in
-                        block.as_chunks().0.iter().zip(&mut lanes).zip(&mut differences)
-                    {
-                        *difference |= u64::from_le_bytes(*word) ^ *lane;
-                        *lane = lane.wrapping_add(self.stride());
-                    }
+            move || {
+                let (words, tail) = data.as_chunks();
+                let mut difference = 0;
+                for word in words {
+                    difference |= u64::from_le_bytes(*word) ^ u64::from_le_bytes(self.next_word());
                 }
-                differences.iter().fold(0, |all, difference| all | difference) == 0
-                    && (tail.is_empty() || lanes.map(u64::to_le_bytes).as_flattened().starts_with(tail))
+                difference == 0 && tail.iter().zip(self.next_word()).all(|(byte, value)| *byte == value)
             },
         )
     }
@@ -104,13 +91,10 @@ impl Pattern {
     }
 
     #[inline(always)]
-    fn lanes(self) -> [u64; LANES] {
-        std::array::from_fn(|lane| self.first.wrapping_add(self.step.wrapping_mul(lane as u64)))
-    }
-
-    #[inline(always)]
-    fn stride(self) -> u64 {
-        self.step.wrapping_mul(LANES as u64)
+    fn next_word(&mut self) -> [u8; WORD] {
+        let word = self.first;
+        self.first = word.wrapping_add(self.step);
+        word.to_le_bytes()
     }
 }
 
