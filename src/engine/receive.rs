@@ -237,7 +237,9 @@ impl Engine<'_> {
         if self.pacer.is_some() {
             self.stats.corrected_rtt.record(due_at, now, peer);
         }
-        self.stats.longest_gap.record(std::mem::replace(&mut pair.last_heard, now).max(sent_at), now);
+        if pair.last_heard != now {
+            self.stats.longest_gap.record(std::mem::replace(&mut pair.last_heard, now).max(sent_at), now);
+        }
         if now.nanos_since(sent_at) > self.setup.outlier_nanos {
             self.report(Finding::Outlier { peer, start: sent_at, end: now });
         }

@@ -57,7 +57,7 @@ impl Sink for HdrLog {
             .map(|_| (&counts.corrected_rtt, Tag::new("corrected")));
         for (distribution, tag) in [(&counts.rtt, None)].into_iter().chain(corrected) {
             writer
-                .write_histogram(distribution.histogram(), start, length, tag)
+                .write_histogram(&distribution.histogram(), start, length, tag)
                 .cannot("encode a histogram")?;
         }
         let entries = lines.split_inclusive(|byte| *byte == b'\n').filter(|line| !line.starts_with(b"#"));

@@ -1,8 +1,10 @@
 //! Round-trip times, from a nanosecond to 68 seconds at better than 1%.
 //!
 //! An HDR histogram cannot live in shared memory, so a task counts into atomic buckets that have its
-//! layout, and the parent feeds their growth to a real one.
+//! layout. The parent shares the host with what it measures, so it keeps only the buckets in use,
+//! and makes a real histogram of them where one is to be written.
 
+use std::collections::VecDeque;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
@@ -29,6 +31,10 @@ const fn bucket_of(nanos: u64) -> usize {
 const fn least_in(bucket: usize) -> u64 {
     let shift = (bucket >> STEP_BITS).saturating_sub(1);
     ((bucket - (shift << STEP_BITS)) as u64) << shift
+}
+
+const fn most_in(bucket: usize) -> u64 {
+    least_in(bucket + 1) - 1
 }
 
 /// The task's side.
@@ -71,10 +77,6 @@ impl Recorder {
             slowest_peer: TaskId(self.max_peer.get() as u16),
         })
     }
-
-    pub(super) fn read(&self) -> Reading {
-        Reading { buckets: self.buckets.iter().map(Counter::get).collect(), sum: self.sum.get() }
-    }
 }
 
 /// Exact, in nanoseconds.
@@ -86,66 +88,102 @@ pub struct Extremes {
     pub slowest_peer: TaskId,
 }
 
-/// A recorder's counts at one time.
+/// A recorder's counts when it was last read.
 #[derive(Clone, Default)]
 pub(super) struct Reading {
-    buckets: Vec<u64>,
+    /// Those of the buckets from `first` on. All samples so far lie among them.
+    counts: VecDeque<u64>,
+    first: usize,
     sum: u64,
 }
 
 impl Reading {
-    /// The samples since `earlier`, which may be empty.
-    pub fn since(&self, earlier: &Self, extremes: Option<Extremes>) -> Distribution {
-        let mut distribution = Distribution::default();
-        let before = earlier.buckets.iter().chain(std::iter::repeat(&0));
-        for (bucket, (now, before)) in self.buckets.iter().zip(before).enumerate() {
-            if now > before {
-                distribution.histogram.saturating_record_n(least_in(bucket), now - before);
+    /// Moves up to the present, and returns the samples on the way with their extremes.
+    pub fn advance(&mut self, recorder: &Recorder) -> (Distribution, Option<Extremes>) {
+        let extremes = recorder.take_extremes();
+        for bucket in extremes
+            .iter()
+            .flat_map(|extremes| [extremes.min, extremes.max])
+            .map(|nanos| bucket_of(nanos.min(LONGEST)))
+        {
+            self.cover(bucket);
+        }
+        let mut buckets = Vec::new();
+        for (bucket, before) in (self.first..).zip(&mut self.counts) {
+            let now = recorder.buckets[bucket].get();
+            if now > *before {
+                buckets.push((bucket, now - std::mem::replace(before, now)));
             }
         }
-        distribution.sum = self.sum.wrapping_sub(earlier.sum).into();
-        distribution.bounds = extremes.map(|extremes| (extremes.min, extremes.max));
-        distribution
+        let sum = recorder.sum.get();
+        let sum = sum.wrapping_sub(std::mem::replace(&mut self.sum, sum)).into();
+        (
+            Distribution { buckets, sum, bounds: extremes.map(|extremes| (extremes.min, extremes.max)) },
+            extremes,
+        )
+    }
+
+    fn cover(&mut self, bucket: usize) {
+        if self.counts.is_empty() {
+            self.first = bucket;
+        }
+        while self.first > bucket {
+            self.first -= 1;
+            self.counts.push_front(0);
+        }
+        self.counts.resize(self.counts.len().max(bucket - self.first + 1), 0);
     }
 }
 
 /// The parent's side: the samples of some span of time.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Distribution {
-    histogram: Histogram<u64>,
+    /// The buckets in use and their counts, ascending.
+    buckets: Vec<(usize, u64)>,
     sum: u128,
     bounds: Option<(u64, u64)>,
 }
 
-impl Default for Distribution {
-    fn default() -> Self {
-        let histogram = Histogram::new_with_bounds(1, LONGEST, 2).expect("the bounds are valid");
-        Self { histogram, sum: 0, bounds: None }
-    }
-}
-
 impl Distribution {
     pub fn add(&mut self, other: &Self) {
-        if !other.histogram.is_empty() {
-            self.histogram.add(&other.histogram).expect("both have the same bounds");
-        }
+        self.buckets.extend(&other.buckets);
+        // Two sorted runs, which this sort only has to merge.
+        self.buckets.sort_by_key(|(bucket, _)| *bucket);
+        self.buckets.dedup_by(|later, earlier| {
+            let same = later.0 == earlier.0;
+            earlier.1 += if same { later.1 } else { 0 };
+            same
+        });
         self.sum += other.sum;
         self.bounds = self.bounds.into_iter().chain(other.bounds).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
     }
 
-    pub fn histogram(&self) -> &Histogram<u64> {
-        &self.histogram
+    pub fn histogram(&self) -> Histogram<u64> {
+        let mut histogram = Histogram::new_with_bounds(1, LONGEST, 2).expect("the bounds are valid");
+        self.buckets
+            .iter()
+            .for_each(|(bucket, count)| histogram.saturating_record_n(least_in(*bucket), *count));
+        histogram
+    }
+
+    fn samples(&self) -> u64 {
+        self.buckets.iter().map(|(_, count)| count).sum()
     }
 
     /// In microseconds, for `percent` from 0 to 100. It errs upwards, by less than 1%.
     pub fn percentile(&self, percent: f64) -> Option<f64> {
         let (min, max) = self.bounds()?;
-        let nanos = self.histogram.value_at_percentile(percent);
-        Some(micros(if nanos >= LONGEST || percent >= 100.0 { max } else { nanos.clamp(min, max) }))
+        let mut above = self.samples()
+            - ((percent * self.samples() as f64 / 100.0).ceil() as u64).clamp(1, self.samples());
+        let (bucket, _) = self
+            .buckets
+            .iter()
+            .rfind(|(_, count)| above.checked_sub(*count).map(|rest| above = rest).is_none())?;
+        Some(micros(if *bucket == BUCKETS - 1 { max } else { most_in(*bucket).clamp(min, max) }))
     }
 
     pub fn latency(&self) -> Latency {
-        let samples = self.histogram.len();
+        let samples = self.samples();
         Latency {
             samples,
             min: self.bounds().map(|(min, _)| micros(min)),
@@ -155,27 +193,25 @@ impl Distribution {
             p99: self.percentile(99.0),
             p99_9: self.percentile(99.9),
             p99_99: self.percentile(99.99),
-            max: self.percentile(100.0),
+            max: self.bounds().map(|(_, max)| micros(max)),
         }
     }
 
     /// The middle of each bucket in use, in microseconds, and its count.
     pub fn buckets(&self) -> Vec<(f64, u64)> {
-        let middle = |nanos| micros(self.histogram.median_equivalent(nanos));
-        self.histogram
-            .iter_recorded()
-            .map(|step| (middle(step.value_iterated_to()), step.count_at_value()))
+        self.buckets
+            .iter()
+            .map(|(bucket, count)| (micros(least_in(*bucket).midpoint(most_in(*bucket))), *count))
             .collect()
     }
 
     /// A sample that is recorded while the parent reads can have its bucket in one interval and its
     /// exact value in the next. The buckets then have the last word.
     fn bounds(&self) -> Option<(u64, u64)> {
-        let histogram = Some(&self.histogram).filter(|histogram| !histogram.is_empty())?;
-        let (least, most) = (histogram.min(), histogram.max());
-        let (min, max) = self.bounds.unwrap_or((least, most));
-        let min = min.min(histogram.highest_equivalent(least));
-        Some((min, max.max(histogram.lowest_equivalent(most)).max(min)))
+        let (lowest, highest) = (self.buckets.first()?.0, self.buckets.last()?.0);
+        let (min, max) = self.bounds.unwrap_or((least_in(lowest), most_in(highest)));
+        let min = min.min(most_in(lowest));
+        Some((min, max.max(least_in(highest)).max(min)))
     }
 }
 
@@ -192,16 +228,21 @@ mod tests {
     fn distribution_of(samples: &[u64]) -> Distribution {
         let recorder = Recorder::new_zeroed();
         samples.iter().for_each(|nanos| recorder.record(Moment::ZERO, Moment(*nanos), TaskId(0)));
-        recorder.read().since(&Reading::default(), recorder.take_extremes())
+        Reading::default().advance(&recorder).0
     }
 
     proptest! {
         #[test]
         fn buckets_match_recording_directly(samples in prop::collection::vec((1..LONGEST, 0..36u32), 1..200)) {
             let samples: Vec<u64> = samples.iter().map(|(nanos, shift)| (nanos >> shift).max(1)).collect();
-            let mut direct = Distribution::default().histogram;
+            let mut direct = Distribution::default().histogram();
             samples.iter().for_each(|nanos| direct.saturating_record(*nanos));
-            prop_assert_eq!(distribution_of(&samples).histogram, direct);
+            let (first, second) = samples.split_at(samples.len() / 2);
+            let mut distribution = distribution_of(first);
+            distribution.add(&distribution_of(second));
+            let median = direct.value_at_quantile(0.5).min(samples.iter().copied().fold(0, u64::max));
+            prop_assert_eq!(distribution.percentile(50.0), Some(micros(median)));
+            prop_assert_eq!(distribution.histogram(), direct);
         }
     }
 

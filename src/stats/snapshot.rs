@@ -41,23 +41,17 @@ impl Stats {
 
 impl Snapshot {
     /// Moves the snapshot up to the present, and returns what happened on the way.
-    pub fn advance(&mut self, stats: &Stats, paced: bool) -> (Counts, Option<Extremes>) {
-        let (extremes, corrected_extremes) = (stats.rtt.take_extremes(), stats.corrected_rtt.take_extremes());
-        let now = Self {
-            totals: stats.totals(),
-            send_nanos: stats.send_nanos.get(),
-            wakeups: stats.wakeups.get(),
-            rtt: stats.rtt.read(),
-            corrected_rtt: if paced { stats.corrected_rtt.read() } else { Reading::default() },
-        };
+    pub fn advance(&mut self, stats: &Stats) -> (Counts, Option<Extremes>) {
+        let growth = |before: &mut u64, now: u64| now.wrapping_sub(std::mem::replace(before, now));
+        let totals = stats.totals();
+        let (rtt, extremes) = self.rtt.advance(&stats.rtt);
         let counts = Counts {
-            totals: now.totals.zip(self.totals, u64::wrapping_sub),
-            sending: Duration::from_nanos(now.send_nanos.wrapping_sub(self.send_nanos)),
-            wakeups: now.wakeups.wrapping_sub(self.wakeups),
-            rtt: now.rtt.since(&self.rtt, extremes),
-            corrected_rtt: now.corrected_rtt.since(&self.corrected_rtt, corrected_extremes),
+            totals: totals.zip(std::mem::replace(&mut self.totals, totals), u64::wrapping_sub),
+            sending: Duration::from_nanos(growth(&mut self.send_nanos, stats.send_nanos.get())),
+            wakeups: growth(&mut self.wakeups, stats.wakeups.get()),
+            rtt,
+            corrected_rtt: self.corrected_rtt.advance(&stats.corrected_rtt).0,
         };
-        *self = now;
         (counts, extremes)
     }
 }

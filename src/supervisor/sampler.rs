@@ -69,7 +69,7 @@ impl<'a> Sampler<'a> {
     pub fn discard(&mut self, crew: &Crew) -> Moment {
         let start = self.begin(crew);
         for (snapshot, desk) in self.snapshots.iter_mut().zip(crew.desks.iter()) {
-            snapshot.advance(&desk.stats, self.profile.target_rate.is_some());
+            snapshot.advance(&desk.stats);
         }
         start
     }
@@ -79,8 +79,7 @@ impl<'a> Sampler<'a> {
         let (mut counts, mut per_task, mut slowest) =
             (Counts::default(), Vec::new(), None::<(TaskId, Extremes)>);
         for (task, desk) in TaskId::all(crew.desks.len() as u16).zip(crew.desks.iter()) {
-            let (growth, extremes) =
-                self.snapshots[task.index()].advance(&desk.stats, self.profile.target_rate.is_some());
+            let (growth, extremes) = self.snapshots[task.index()].advance(&desk.stats);
             slowest = slowest
                 .into_iter()
                 .chain(extremes.map(|extremes| (task, extremes)))
@@ -169,9 +168,11 @@ impl<'a> Sampler<'a> {
 
 /// Counters are matched by name, since the list grows when a transport is loaded.
 fn growth(from: &Gauges, to: &Gauges) -> Vec<(String, u64)> {
-    let now =
-        |name: &String| to.kernel.iter().find(|(other, _)| other == name).map_or(0, |(_, value)| *value);
-    from.kernel.iter().map(|(name, before)| (name.clone(), now(name).saturating_sub(*before))).collect()
+    let now: BTreeMap<_, _> = to.kernel.iter().map(|(name, value)| (name, *value)).collect();
+    from.kernel
+        .iter()
+        .map(|(name, before)| (name.clone(), now.get(name).map_or(0, |now| now.saturating_sub(*before))))
+        .collect()
 }
 
 fn ratio(amount: f64, count: u64) -> Option<f64> {

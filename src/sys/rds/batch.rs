@@ -103,6 +103,21 @@ impl<'a> Received<'a> {
         self.data
     }
 
+    /// The usual case at a glance: the port of a datagram that is from `host` and has no control
+    /// messages.
+    #[inline(always)]
+    pub fn plain_from(&self, host: &IpAddr) -> Option<u16> {
+        let (header, name) = (&self.header.msg_hdr, &self.side.name);
+        let is_from_host = match host {
+            IpAddr::V4(v4) => {
+                header.msg_namelen as usize == size_of::<libc::sockaddr_in>() && name[4..8] == v4.octets()
+            }
+            IpAddr::V6(v6) => header.msg_namelen as usize == NAME_BYTES && name[8..24] == v6.octets(),
+        };
+        let is_plain = header.msg_controllen == 0 && header.msg_flags & libc::MSG_CTRUNC == 0;
+        (is_from_host && is_plain).then(|| u16::from_be_bytes([name[2], name[3]]))
+    }
+
     /// `None` for notices. An empty datagram has a sender.
     #[inline]
     pub fn sender(&self) -> Option<SocketAddr> {

@@ -269,7 +269,13 @@ impl Transport for Rds {
 
     #[inline]
     fn deliver(&mut self, memory: &mut Arena, mut sink: impl FnMut(Event<'_>, &Arena)) -> Result<()> {
+        let (host, first_port, tasks) = (self.route.peer.ip(), self.route.peer.port(), self.peers.len());
         for received in self.batch.iter() {
+            let task = received.plain_from(&host).map(|port| port.wrapping_sub(first_port));
+            if let Some(task) = task.filter(|task| usize::from(*task) < tasks) {
+                sink(Event::Message { peer: TaskId(task), bytes: received.data(), cookie: None }, memory);
+                continue;
+            }
             let control = received
                 .control()
                 .ok_or_else(|| Failure::new("the kernel dropped control messages for want of room"))?;
