@@ -46,7 +46,7 @@ pub fn run(
         None => net::source_for(peer).cannot(format_args!("find a route to {}", peer.ip()))?,
     };
     let resetter = Resetter::new(transport.unwrap_or_default(), Target { local, peer, tos })?;
-    resetter.check_privilege()?;
+    resetter.get_ready()?;
     reporter.notice(match resetter.reset()? {
         Some(what) => format!("reset {what} from {} to {whom}", local.ip()),
         None => nothing(&format!(" from {}", local.ip())),

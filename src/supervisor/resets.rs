@@ -37,6 +37,11 @@ impl Resets {
 
     pub fn start(&mut self, now: Moment) {
         self.next = Some(now.limited_by(self.every));
+        // At first contact, rds_tcp replaces some of its paths by itself.
+        if let Means::Kernel(watch, _) = &mut self.means {
+            watch.forget();
+            watch.look();
+        }
     }
 
     pub fn stop(&mut self) {

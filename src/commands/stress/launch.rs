@@ -87,7 +87,7 @@ impl Launch<'_> {
                 let target = Target { local: self.route.local, peer: self.route.peer, tos: workload.tos };
                 let resetter =
                     (!every.is_zero()).then(|| Resetter::new(workload.transport, target)).transpose()?;
-                resetter.iter().try_for_each(Resetter::check_privilege)?;
+                resetter.iter().try_for_each(Resetter::get_ready)?;
                 Means::Kernel(ResetWatch::new(kernel.carrier, target)?.into(), resetter)
             }
         };

@@ -75,6 +75,26 @@ impl Resetter {
         }
     }
 
+    /// Fails as [`Self::reset`] would, and has the kernel load what that needs, so that the first
+    /// reset of a run does not wait for a module.
+    pub fn get_ready(&self) -> Result<()> {
+        self.check_privilege()?;
+        if self.flavour == Flavour::Uek {
+            return Ok(());
+        }
+        // Without tcp_diag, a lookup fails just as if the connection had gone. A listing does not.
+        let nothing = DiagRequest {
+            flags: (libc::NLM_F_REQUEST | libc::NLM_F_DUMP) as u16,
+            states: 0,
+            ..DiagRequest::lookup(self.target.local, self.target.local, 0)
+        };
+        ask_sock_diag(&nothing).map(drop).map_err(|errno| {
+            Failure::new(format!(
+                "cannot reach TCP sockets through sock_diag ({errno}): run 'modprobe tcp_diag'"
+            ))
+        })
+    }
+
     /// Says what was dropped, if anything was.
     pub fn reset(&self) -> Result<Option<String>> {
         let Target { local, peer, tos } = self.target;
@@ -102,10 +122,10 @@ impl Resetter {
     }
 }
 
-/// A `SOCK_DESTROY` request to sock_diag: a netlink header and an `inet_diag_req_v2`.
+/// A request to sock_diag: a netlink header and an `inet_diag_req_v2`.
 #[derive(IntoBytes, Immutable)]
 #[repr(C)]
-struct Destroy {
+struct DiagRequest {
     len: u32,
     kind: u16,
     flags: u16,
@@ -120,32 +140,39 @@ struct Destroy {
     cookie: [u32; 2],
 }
 
+impl DiagRequest {
+    fn lookup(local: SocketAddr, peer: SocketAddr, interface: u32) -> Self {
+        const SOCK_DIAG_BY_FAMILY: u16 = 20;
+        let padded = |address: SocketAddr| match address.ip() {
+            IpAddr::V4(v4) => (u128::from(v4.to_bits()) << 96).to_be_bytes(),
+            IpAddr::V6(v6) => v6.octets(),
+        };
+        Self {
+            len: size_of::<Self>() as u32,
+            kind: SOCK_DIAG_BY_FAMILY,
+            flags: libc::NLM_F_REQUEST as u16,
+            sequence_and_sender: [0; 2],
+            family: if local.is_ipv4() { libc::AF_INET } else { libc::AF_INET6 } as u8,
+            protocol: libc::IPPROTO_TCP as u8,
+            extensions_and_padding: [0; 2],
+            states: u32::MAX,
+            ports: [local, peer].map(|end| end.port().to_be_bytes()),
+            addresses: [local, peer].map(padded),
+            interface,
+            cookie: [u32::MAX; 2],
+        }
+    }
+}
+
 /// Aborts one TCP connection, and says whether it was still there.
 ///
 /// The kernel falls back to the listener when no connection has the four-tuple, as happens if the
 /// path has just gone by itself. So the socket is looked up first, and destroyed by its cookie.
 fn destroy(path: &TcpPath, scoped: SocketAddr) -> nix::Result<bool> {
-    const SOCK_DIAG_BY_FAMILY: u16 = 20;
     const SOCK_DESTROY: u16 = 21;
     const TCP_LISTEN: u8 = 10;
-    let padded = |address: SocketAddr| match address.ip() {
-        IpAddr::V4(v4) => (u128::from(v4.to_bits()) << 96).to_be_bytes(),
-        IpAddr::V6(v6) => v6.octets(),
-    };
-    let mut request = Destroy {
-        len: size_of::<Destroy>() as u32,
-        kind: SOCK_DIAG_BY_FAMILY,
-        flags: libc::NLM_F_REQUEST as u16,
-        sequence_and_sender: [0; 2],
-        family: if path.local.is_ipv4() { libc::AF_INET } else { libc::AF_INET6 } as u8,
-        protocol: libc::IPPROTO_TCP as u8,
-        extensions_and_padding: [0; 2],
-        states: u32::MAX,
-        ports: [path.local, path.peer].map(|end| end.port().to_be_bytes()),
-        addresses: [path.local, path.peer].map(padded),
-        interface: if let SocketAddr::V6(v6) = scoped { v6.scope_id() } else { 0 },
-        cookie: [u32::MAX; 2],
-    };
+    let interface = if let SocketAddr::V6(v6) = scoped { v6.scope_id() } else { 0 };
+    let mut request = DiagRequest::lookup(path.local, path.peer, interface);
     let result = ask_sock_diag(&request).and_then(|found| {
         // An `inet_diag_msg`: the state is its second byte, and the cookie ends its socket id.
         if found[1] == TCP_LISTEN {
@@ -162,7 +189,7 @@ fn destroy(path: &TcpPath, scoped: SocketAddr) -> nix::Result<bool> {
 }
 
 /// Returns the start of the answer's body.
-fn ask_sock_diag(request: &Destroy) -> nix::Result<[u8; 52]> {
+fn ask_sock_diag(request: &DiagRequest) -> nix::Result<[u8; 52]> {
     const HEADER: usize = 16;
     let mut answer = [0; 512];
     socket2::Socket::new(
@@ -173,9 +200,10 @@ fn ask_sock_diag(request: &Destroy) -> nix::Result<[u8; 52]> {
     .and_then(|mut netlink| netlink.send(request.as_bytes()).and_then(|_| netlink.read(&mut answer)))
     .map_err(|error| Errno::try_from(error).unwrap_or(Errno::EIO))?;
     let body: [u8; 52] = std::array::from_fn(|index| answer[HEADER + index]);
-    let is_error = i32::from(u16::from_ne_bytes([answer[4], answer[5]])) == libc::NLMSG_ERROR;
+    let kind = i32::from(u16::from_ne_bytes([answer[4], answer[5]]));
+    let has_status = matches!(kind, libc::NLMSG_ERROR | libc::NLMSG_DONE);
     match i32::from_ne_bytes([body[0], body[1], body[2], body[3]]) {
-        negated if is_error && negated != 0 => Err(Errno::from_raw(-negated)),
+        negated if has_status && negated != 0 => Err(Errno::from_raw(-negated)),
         _ => Ok(body),
     }
 }
@@ -187,12 +215,15 @@ pub struct ResetWatch {
     carrier: Carrier,
     target: Target,
     paths: Vec<TcpPath>,
+    /// The paths of the look before last, if a reset was under way at the last. A reset takes them
+    /// one by one, and their going is not another.
+    doomed: Vec<TcpPath>,
     conn_reset: Option<u64>,
 }
 
 impl ResetWatch {
     pub fn new(carrier: Carrier, target: Target) -> Result<Self> {
-        Ok(Self { socket: open()?, carrier, target, paths: Vec::new(), conn_reset: None })
+        Ok(Self { socket: open()?, carrier, target, paths: Vec::new(), doomed: Vec::new(), conn_reset: None })
     }
 
     /// Keeps a reset that the caller knows of from being seen again.
@@ -206,7 +237,11 @@ impl ResetWatch {
             Carrier::Loopback => false,
             Carrier::Tcp => {
                 let Ok(paths) = self.target.paths(&self.socket) else { return false };
-                std::mem::replace(&mut self.paths, paths).iter().any(|old| !self.paths.contains(old))
+                let before = std::mem::replace(&mut self.paths, paths);
+                let gone: Vec<_> = before.iter().filter(|path| !self.paths.contains(path)).collect();
+                let is_new = gone.iter().any(|path| !self.doomed.contains(path));
+                self.doomed = if gone.is_empty() { Vec::new() } else { before };
+                is_new
             }
             Carrier::Ib => {
                 let counters = self.socket.counters().unwrap_or_default();
