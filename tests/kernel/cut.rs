@@ -1,0 +1,59 @@
+//! A link that is cut under RDMA. Both guests of `tests/kernel/guest --pair` run this test.
+
+use crate::lab::shell;
+use crate::support::{Output, Process, start, wait_until};
+
+const PASSIVE: &str = "192.0.2.1";
+
+/// Returns once the other guest has come to the same point.
+fn meet(index: &str, point: &str) {
+    let share = std::env::var("GUEST_SHARE").unwrap();
+    std::fs::write(format!("{share}/{point}{index}"), "").unwrap();
+    wait_until(point, || {
+        ["1", "2"].iter().all(|guest| std::fs::exists(format!("{share}/{point}{guest}")).unwrap())
+    });
+}
+
+fn start_end(index: &str, name: &str, options: &str) -> Process {
+    let passive = (index == "1").then(|| start(&format!("--json -r {PASSIVE}")));
+    passive.iter().for_each(|passive| _ = passive.port());
+    meet(index, name);
+    passive.unwrap_or_else(|| start(&format!("--json -s {PASSIVE} -D 64k --async -v {options}")))
+}
+
+fn has_rdma(output: &Output, after: usize) -> bool {
+    output.intervals().iter().skip(after).any(|row| row.traffic.rdma_bytes_in > 0)
+}
+
+#[test]
+#[ignore = "needs a pair of guests"]
+fn a_cut_link_ends_in_recovery_or_a_stall_report_and_leaves_rds_working() {
+    let index = std::env::var("GUEST_INDEX").expect("run this under tests/kernel/guest --pair");
+    shell("modprobe -a rdma_rxe rds_rdma && rdma link add rxe0 type rxe netdev eth0");
+    let end = start_end(&index, "first", "--warmup 0 --stall-timeout 20");
+    if index == "2" {
+        end.wait_for("RDMA", |output| has_rdma(output, 0).then_some(()));
+        shell("ip link set eth0 down && sleep 3 && ip link set eth0 up");
+        let mended = end.output().intervals().len() + 1;
+        wait_until("the run has recovered or ended", || !end.is_running() || has_rdma(&end.output(), mended));
+        if end.is_running() {
+            end.signal(nix::sys::signal::Signal::SIGINT);
+        }
+    }
+    let output = end.finish();
+    let summary = output.summary();
+    match &summary.error {
+        None => assert!(output.exits(0).summary().outages.count > 0, "{output}"),
+        Some(error) => assert!(error.contains("stalled: ") && output.status == Some(1), "{output}"),
+    }
+    println!(
+        "after the cut: {}, {} retries",
+        summary.error.as_deref().unwrap_or("recovered"),
+        summary.retries
+    );
+
+    // A region that was still held would keep the kernel from ever connecting again.
+    let again = start_end(&index, "second", "--count 30 --stall-timeout 90").finish();
+    assert!(again.is_healthy().summary().totals.rdma_bytes_in > 0, "{again}");
+    meet(&index, "done");
+}

@@ -1,0 +1,166 @@
+//! Networks that lead nowhere but to themselves, and the kernel's view of what happens on them.
+
+use std::net::IpAddr;
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use rds_stress::sys::rds::Socket;
+
+use crate::ends::{Link, Site};
+use crate::support::{Process, command_behind};
+
+/// The host, for one test at a time. Dropping it undoes all that was done through it.
+pub struct Lab {
+    undo: Vec<String>,
+    _turn: MutexGuard<'static, ()>,
+}
+
+impl Lab {
+    pub fn enter() -> Self {
+        static TURN: Mutex<()> = Mutex::new(());
+        assert!(nix::unistd::geteuid().is_root(), "the kernel suite needs root: use tests/kernel/run");
+        Self { undo: Vec::new(), _turn: TURN.lock().unwrap_or_else(PoisonError::into_inner) }
+    }
+
+    pub fn loopback(&mut self) -> Link {
+        shell("modprobe rds");
+        Link::new(Site::here("127.0.0.1"), Site::here("127.0.0.2"))
+    }
+
+    /// Two namespaces on a veth pair.
+    pub fn tcp(&mut self) -> Link {
+        self.join(Subnet::fresh().v4(), [(); 2].map(|()| unique_name()))
+    }
+
+    pub fn tcp6(&mut self) -> Link {
+        self.join(Subnet::fresh().v6(), [(); 2].map(|()| unique_name()))
+    }
+
+    /// Another pair of addresses in the namespaces of `link`.
+    pub fn tcp_beside(&mut self, link: &Link) -> Link {
+        let namespaces = [&link.passive, &link.active].map(|site| site.namespace.clone().unwrap());
+        self.join(Subnet::fresh().v4(), namespaces)
+    }
+
+    /// Two addresses of one soft-RoCE device. Between them, RDS does go through the adapter.
+    pub fn roce(&mut self) -> Link {
+        self.adapter(Subnet::fresh().v4())
+    }
+
+    pub fn roce6(&mut self) -> Link {
+        self.adapter(Subnet::fresh().v6())
+    }
+
+    /// Caps the socket buffers of the whole host.
+    pub fn limit_buffers(&mut self, bytes: u64) {
+        for file in ["/proc/sys/net/core/wmem_max", "/proc/sys/net/core/rmem_max"] {
+            let old = std::fs::read_to_string(file).unwrap();
+            self.change(format!("echo {bytes} >{file}"), format!("echo {} >{file}", old.trim()));
+        }
+    }
+
+    fn join(&mut self, addresses: [IpAddr; 2], namespaces: [String; 2]) -> Link {
+        shell("modprobe -a rds_tcp veth");
+        for name in namespaces.iter().filter(|name| !std::fs::exists(format!("/run/netns/{name}")).unwrap()) {
+            self.change(format!("ip netns add {name}"), format!("ip netns delete {name}"));
+        }
+        let (device, [left, right]) = (unique_name(), &namespaces);
+        shell(&format!("ip link add {device} netns {left} type veth peer name {device} netns {right}"));
+        let [passive, active] = [0, 1].map(|end| {
+            let (name, address) = (&namespaces[end], addresses[end]);
+            shell(&format!(
+                "printf '%s\\n' 'link set lo up' '{}' 'link set {device} up' | ip -n {name} -batch -",
+                add_address(address, &device)
+            ));
+            Site { namespace: Some(name.clone()), ..Site::here(&address.to_string()) }
+        });
+        Link::new(passive, active)
+    }
+
+    fn adapter(&mut self, addresses: [IpAddr; 2]) -> Link {
+        shell("modprobe -a rdma_rxe rds_rdma && modprobe dummy numdummies=0");
+        let device = unique_name();
+        self.change(format!("ip link add {device} up type dummy"), format!("ip link delete {device}"));
+        addresses.iter().for_each(|address| shell(&format!("ip {}", add_address(*address, &device))));
+        self.change(
+            format!("rdma link add {device} type rxe netdev {device}"),
+            format!("rdma link delete {device}"),
+        );
+        let [passive, active] = addresses.map(|address| Site::here(&address.to_string()));
+        Link::new(passive, active)
+    }
+
+    fn change(&mut self, command: String, undo: String) {
+        shell(&command);
+        self.undo.push(undo);
+    }
+}
+
+impl Drop for Lab {
+    fn drop(&mut self) {
+        let undone: Vec<_> = self.undo.iter().rev().map(|command| start_shell(command).finish()).collect();
+        if !std::thread::panicking() {
+            for output in undone {
+                output.exits(0);
+            }
+        }
+    }
+}
+
+/// A pair of documentation addresses. RDS remembers connections and congestion by address, across
+/// namespaces and after the devices have gone, so no two tests share one.
+struct Subnet(u8);
+
+impl Subnet {
+    fn fresh() -> Self {
+        static NEXT: AtomicU8 = AtomicU8::new(0);
+        Self(NEXT.fetch_add(1, Relaxed).checked_mul(4).expect("the suite has run out of subnets"))
+    }
+
+    fn v4(self) -> [IpAddr; 2] {
+        [1, 2].map(|host| [192, 0, 2, self.0 + host].into())
+    }
+
+    fn v6(self) -> [IpAddr; 2] {
+        [1, 2].map(|host| [0x2001, 0xdb8, 0, self.0.into(), 0, 0, 0, host].into())
+    }
+}
+
+fn add_address(address: IpAddr, device: &str) -> String {
+    let rest = if address.is_ipv4() { "30" } else { "64 nodad" };
+    format!("address add dev {device} {address}/{rest}")
+}
+
+fn unique_name() -> String {
+    static NEXT: AtomicU8 = AtomicU8::new(0);
+    format!("rds{}x{}", std::process::id(), NEXT.fetch_add(1, Relaxed))
+}
+
+fn start_shell(script: &str) -> Process {
+    let mut command = command_behind("", "sh", "-c");
+    command.arg(script);
+    Process::spawn(command)
+}
+
+#[track_caller]
+pub fn shell(script: &str) {
+    start_shell(script).finish().exits(0);
+}
+
+/// One of the kernel's RDS counters, from the moment it was first read.
+pub struct Counter {
+    name: &'static str,
+    start: u64,
+}
+
+impl Counter {
+    pub fn watch(name: &'static str) -> Self {
+        Self { name, start: Self { name, start: 0 }.growth() }
+    }
+
+    pub fn growth(&self) -> u64 {
+        let counters = Socket::open().unwrap().counters().unwrap();
+        let found = counters.into_iter().find(|(name, _)| name == self.name);
+        found.unwrap_or_else(|| panic!("the kernel has no counter {}", self.name)).1 - self.start
+    }
+}

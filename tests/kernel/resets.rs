@@ -1,0 +1,125 @@
+//! `--reset` and `--reset-every` on a mainline kernel.
+//!
+//! rds_tcp can lose or repeat messages across a reset. So a run here may fail, but only by naming
+//! what the kernel did.
+
+use std::collections::BTreeSet;
+
+use rds_stress::report::record::Summary;
+
+use crate::ends::{Ends, Link};
+use crate::lab::{Counter, Lab};
+use crate::support::{Output, wait_until};
+
+const NO_NET_ADMIN: &str = "setpriv --bounding-set=-net_admin";
+
+fn reset(link: &Link) -> Output {
+    link.active.start(&format!("--reset {}", link.route())).finish()
+}
+
+/// The TCP connections of RDS between the link's addresses, by the ports at the active end.
+fn paths(link: &Link) -> BTreeSet<String> {
+    let list = link.active.start_program("ss", "-Htn state established sport 16385 or dport 16385").finish();
+    let ours = list.exits(0).stdout.lines().filter(|line| line.contains(&link.passive.address));
+    ours.map(|line| line.split_whitespace().skip(2).collect()).collect()
+}
+
+/// Returns the active end's summary.
+#[track_caller]
+fn name_what_the_kernel_did(ends: &Ends<Output>) -> Summary {
+    let summaries = ends.both().map(Output::summary);
+    let faults = summaries.iter().flat_map(|summary| summary.faults.by_name());
+    let found: Vec<_> = faults.filter(|(_, count)| *count > 0).collect();
+    for (end, summary) in ends.both().into_iter().zip(&summaries) {
+        end.exits((!found.is_empty()).into());
+        let error = summary.error.as_deref().unwrap_or_default();
+        assert!(found.is_empty() || found.iter().any(|(name, _)| error.contains(name)), "{end}");
+        assert_eq!((summary.faults.corrupt, summary.faults.foreign), (0, 0), "{end}");
+    }
+    println!("the kernel's faults in {} resets: {found:?}", summaries[0].resets);
+    summaries[0].clone()
+}
+
+#[test]
+#[ignore = "needs root and rds_tcp"]
+fn a_reset_from_either_end_is_counted_and_traffic_resumes() {
+    let mut lab = Lab::enter();
+    for link in [lab.tcp(), lab.tcp6()] {
+        let ends = link.start_endless("-t 2 -d 4 --keep-going");
+        for link in [Link::new(link.active.clone(), link.passive.clone()), link] {
+            let resets = Counter::watch("conn_reset");
+            let what = format!(" from {} to {}", link.active.address, link.passive.address);
+            reset(&link).is_healthy().prints("rds_tcp path").prints(&what);
+            wait_until("the kernel has counted a reset", || resets.growth() > 0);
+            ends.wait_for_traffic();
+        }
+        let summary = name_what_the_kernel_did(&ends.interrupt());
+        assert!(summary.resets > 0 && summary.outages.count > 0, "{summary:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs root and rds_tcp"]
+fn a_reset_spares_the_listener_and_other_pairs() {
+    let mut lab = Lab::enter();
+    let link = lab.tcp();
+    let other = lab.tcp_beside(&link);
+    for link in [&link, &other] {
+        link.passes("rds-tcp", "-t 2");
+    }
+    let (doomed, spared) = (paths(&link), paths(&other));
+    assert!(!doomed.is_empty() && !spared.is_empty());
+    reset(&link).is_healthy().prints("rds_tcp path");
+    assert!(paths(&link).is_disjoint(&doomed));
+    assert!(paths(&other).is_superset(&spared));
+    // The lower address connects, so this needs the listener at the end that made the reset.
+    link.passes("rds-tcp", "");
+}
+
+#[test]
+#[ignore = "needs root and rds_tcp"]
+fn the_wildcard_resets_every_peer_and_finding_nothing_is_no_failure() {
+    let mut lab = Lab::enter();
+    let link = lab.tcp();
+    reset(&link).is_healthy().prints("nothing to reset");
+    link.passes("rds-tcp", "");
+    let doomed = paths(&link);
+    let output = link.active.start(&format!("--reset -s 0.0.0.0 -r {}", link.active.address)).finish();
+    output.is_healthy().prints("rds_tcp path").prints("to any peer");
+    assert!(!doomed.is_empty() && paths(&link).is_disjoint(&doomed));
+}
+
+#[test]
+#[ignore = "needs root and rds_tcp"]
+fn a_run_under_repeated_resets_reaches_its_end() {
+    let mut lab = Lab::enter();
+    let link = lab.tcp();
+    for options in ["-t 2 -d 8", "--async"] {
+        let resets = Counter::watch("conn_reset");
+        let ends = link.start(&format!("-v --reset-every 400ms --keep-going --warmup 0 -T 4 {options}"));
+        let summary = name_what_the_kernel_did(&ends.finish());
+        assert!(summary.traffic.seconds >= 4.0, "{summary:?}");
+        assert!(summary.resets > 0 && resets.growth() >= summary.resets, "{summary:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs root and rds_tcp"]
+fn missing_privilege_is_named() {
+    let mut lab = Lab::enter();
+    let mut link = lab.tcp();
+    link.active.wrapper = NO_NET_ADMIN;
+    reset(&link).exits(1).complains("needs CAP_NET_ADMIN");
+    link.refuses("--reset-every 1s", &["needs CAP_NET_ADMIN"]);
+}
+
+#[test]
+#[ignore = "needs root and soft-RoCE"]
+fn loopback_and_ib_say_that_they_have_no_reset() {
+    let mut lab = Lab::enter();
+    for (link, name) in [(lab.loopback(), "rds-loopback"), (lab.roce(), "rds-ib")] {
+        let cause = format!("this kernel cannot reset a connection on {name}");
+        reset(&link).exits(1).complains(&cause);
+        link.refuses("--reset-every 1s", &[&cause]);
+    }
+}

@@ -1,0 +1,100 @@
+//! rds_tcp between two network namespaces.
+
+use nix::sys::signal::{Signal, kill};
+
+use crate::ends::{COUNT, Link};
+use crate::lab::{Counter, Lab};
+use crate::support::wait_until;
+
+#[test]
+#[ignore = "needs root and rds_tcp"]
+fn messages_cross_on_ipv4() {
+    let mut lab = Lab::enter();
+    let link = lab.tcp();
+    // Many tasks first: at first contact the kernel can reorder what is sent too early.
+    for options in ["-t 8 -d 8 -a 256", "--transport rds-tcp", "-o -q 20000 -d 4", "-d 4 --always-bursty"] {
+        let arrivals = Counter::watch("tcp_data_ready_calls");
+        link.passes("rds-tcp", options);
+        assert!(arrivals.growth() > 0, "{options}");
+    }
+}
+
+#[test]
+#[ignore = "needs root and rds_tcp"]
+fn messages_cross_on_ipv6() {
+    let mut lab = Lab::enter();
+    let summary = lab.tcp6().passes("rds-tcp", "-t 2 -d 4 -q 200");
+    assert_eq!(summary.totals.requests_received, COUNT);
+}
+
+#[test]
+#[ignore = "needs root and rds_tcp"]
+fn async_is_done_by_zero_copy_completions() {
+    let mut lab = Lab::enter();
+    let link = lab.tcp();
+    for options in ["", "-t 2 -d 8 -q 5000"] {
+        let copied = Counter::watch("copy_from_user");
+        let ends = link.start(&format!("--async -v --count {COUNT} {options}")).finish();
+        assert_eq!(ends.are_sound("rds-tcp").totals.acks_received, COUNT);
+        for end in ends.both() {
+            end.prints("using zero-copy completions");
+        }
+        // Only the few bytes with which a silent peer is questioned may be copied.
+        assert!(copied.growth() < COUNT * 63, "the kernel copied {} bytes", copied.growth());
+    }
+}
+
+#[test]
+#[ignore = "needs root and rds_tcp"]
+fn zero_copy_waits_when_the_memlock_limit_is_reached() {
+    let mut lab = Lab::enter();
+    let mut link = lab.tcp();
+    link.active.wrapper = "prlimit --memlock=65536 setpriv --bounding-set=-ipc_lock";
+    link.passes("rds-tcp", "--async -d 32");
+}
+
+/// The receiver is stopped until the kernel has refused a send for congestion.
+fn survives_congestion(link: &Link, monitor: u8) {
+    let ends = link.start_endless(&format!("-o -q 16k -d 64 --use-cong-monitor {monitor}"));
+    let (task, refusals) = (ends.passive.descendants()[0], Counter::watch("cong_send_error"));
+    kill(task, Signal::SIGSTOP).unwrap();
+    wait_until("the port is congested", || refusals.growth() > 0);
+    kill(task, Signal::SIGCONT).unwrap();
+    ends.wait_for_traffic();
+    ends.interrupt().are_sound("rds-tcp");
+}
+
+#[test]
+#[ignore = "needs root and rds_tcp"]
+fn congestion_passes_with_the_monitor_and_without() {
+    let mut lab = Lab::enter();
+    let link = lab.tcp();
+    lab.limit_buffers(64 << 10);
+    survives_congestion(&link, 1);
+    survives_congestion(&link, 0);
+}
+
+#[test]
+#[ignore = "needs root and rds_tcp"]
+fn small_socket_buffers_draw_the_c_tools_warning() {
+    let mut lab = Lab::enter();
+    let link = lab.tcp();
+    lab.limit_buffers(8 << 10);
+    for end in link.start_with("", &format!("-v -d 16 --count {COUNT}")).finish().both() {
+        end.exits(0).complains("getsockopt(SNDBUF) returned 16384, we wanted 34784 * 2");
+    }
+}
+
+#[test]
+#[ignore = "needs root and rds_tcp"]
+fn tasks_cancel_what_they_sent_once_the_parent_has_aborted() {
+    let mut lab = Lab::enter();
+    let link = lab.tcp();
+    let ends = link.start_with("", "-t 2 -d 8 --warmup 0 --abort-after 0.5 --cancel-sent-to").finish();
+    ends.active.exits(-(Signal::SIGALRM as i32));
+    let report = format!("RDS_CANCEL_SENT_TO({}:", link.passive.address);
+    let reports =
+        ends.active.stderr.lines().filter(|line| line.starts_with(&report) && line.ends_with(" msec"));
+    assert_eq!(reports.count(), 2 * 2, "{}", ends.active);
+    ends.passive.exits(1);
+}
