@@ -9,18 +9,23 @@ use crate::transport::{Purpose, SendError, Token};
 use crate::wire::header::{RdmaOp, Seq, Slot};
 
 type Outcome = Result<(), SendError>;
+/// The sequence number of a send that has completed, and whether it repeated an RDMA operation.
+type Concluded = (Seq, bool);
+
+/// Bounds the search for the request whose data a repeated read has brought.
+const FURTHEST_REUSE: u32 = 1 << 18;
 
 impl Engine<'_> {
     pub(super) fn handle_completion(&mut self, token: Token, outcome: Outcome, memory: &Arena) {
         let concluded = self.locate(token).and_then(|(peer, slot)| {
-            let seq = match token.purpose() {
-                Purpose::Request => self.request_completed(peer, slot, outcome),
+            let send = match token.purpose() {
+                Purpose::Request => self.request_completed(peer, slot, outcome).map(|seq| (seq, false)),
                 Purpose::Ack => self.ack_completed(peer, slot, outcome, memory),
                 Purpose::LoneRead => self.lone_read_completed(peer, slot, outcome, memory),
             };
-            Some((peer, seq?))
+            Some((peer, send?))
         });
-        let Some((peer, seq)) = concluded else {
+        let Some((peer, (seq, repeated))) = concluded else {
             let detail = format!("received a completion with token {:#x}, and expected none", token.0);
             return self.fault(Fault { kind: FaultKind::Failed, peer: None, sequence: None, detail }, 1);
         };
@@ -29,10 +34,10 @@ impl Engine<'_> {
         }
         if let Err(error) = outcome {
             self.stats.failed_sends[error as usize].add(1);
-            // A reset drops sends, and under async send it also ends them in remote errors.
-            if !(error == SendError::Dropped
-                || (error == SendError::Remote && self.setup.workload.async_send))
-            {
+            // A reset drops sends, and under async send it also ends them in remote errors. A
+            // repeated operation meets one if the first arrived and the peer has freed the region.
+            let curable = self.setup.workload.async_send || repeated;
+            if !(error == SendError::Dropped || (error == SendError::Remote && curable)) {
                 let detail = format!("expected success, received the status '{}'", error.name());
                 self.fault(Fault::new(FaultKind::Failed, peer, seq, detail), 1);
             }
@@ -56,7 +61,13 @@ impl Engine<'_> {
         Some(request.seq)
     }
 
-    fn ack_completed(&mut self, peer: TaskId, slot: Slot, outcome: Outcome, memory: &Arena) -> Option<Seq> {
+    fn ack_completed(
+        &mut self,
+        peer: TaskId,
+        slot: Slot,
+        outcome: Outcome,
+        memory: &Arena,
+    ) -> Option<Concluded> {
         let pair = &mut self.pairs[peer.index()];
         let answer = pair.answers.get_mut(slot.index()).filter(|answer| answer.fate == Fate::Awaited)?;
         let (seq, order) = (answer.seq, answer.order);
@@ -67,11 +78,15 @@ impl Engine<'_> {
         } else {
             answer.fate = Fate::ToRetry;
             pair.retries.push_back((Purpose::Ack, slot));
+            answer.order.repeated = true;
+            if order.op == RdmaOp::Write {
+                pair.repeated_writes[slot.index()] = Some(order);
+            }
             if outcome == Err(SendError::Remote) && order.op != RdmaOp::None {
                 (answer.order.op, answer.order.region) = (RdmaOp::None, None);
             }
         }
-        Some(seq)
+        Some((seq, order.repeated))
     }
 
     fn lone_read_completed(
@@ -80,7 +95,7 @@ impl Engine<'_> {
         slot: Slot,
         outcome: Outcome,
         memory: &Arena,
-    ) -> Option<Seq> {
+    ) -> Option<Concluded> {
         let pair = &mut self.pairs[peer.index()];
         let owed =
             pair.owed.front_mut().filter(|owed| owed.slot == slot && pair.lone_read == LoneRead::Awaited)?;
@@ -92,13 +107,18 @@ impl Engine<'_> {
                 self.operation_done(peer, &order, memory);
             }
             Err(SendError::Remote) => (owed.op, owed.region) = (RdmaOp::None, None),
-            Err(_) => self.stats.retries.add(1),
+            Err(_) => {
+                owed.repeated = true;
+                self.stats.retries.add(1);
+            }
         }
-        Some(order.seq)
+        Some((order.seq, order.repeated))
     }
 
     fn operation_done(&mut self, peer: TaskId, order: &Order, memory: &Arena) {
         let workload = &self.setup.workload;
+        let repeated_write = self.pairs[peer.index()].repeated_writes.get_mut(order.slot.index());
+        let earlier_write = repeated_write.and_then(|write| write.take_if(|write| write.seq != order.seq));
         match order.op {
             RdmaOp::None => {}
             RdmaOp::Write => self.stats.rdma_bytes_out.add(workload.region_bytes()),
@@ -108,10 +128,34 @@ impl Engine<'_> {
                 if workload.verify
                     && let Some(mismatch) =
                         payload::check_rdma(&self.setup, peer, Author::Peer, order, memory.bytes(buffer))
+                    && !self.is_explained_by_a_repeat(peer, order, earlier_write, memory.bytes(buffer))
                 {
                     self.wrong_data(peer, order.seq, "the data read by RDMA", mismatch);
                 }
             }
         }
+    }
+
+    /// An operation that is repeated although it had arrived meets a buffer that the peer has put to
+    /// its next use, and a cached or lazily freed key still admits it. A repeated read then brings a
+    /// later request's data, and a repeated write is what the slot's next read brings. That is our
+    /// own doing, and no fault as long as the data is whole.
+    #[cold]
+    fn is_explained_by_a_repeat(
+        &self,
+        peer: TaskId,
+        read: &Order,
+        write: Option<Order>,
+        data: &[u8],
+    ) -> bool {
+        let unheard = 2 * self.setup.workload.depth;
+        let horizon = self.pairs[peer.index()].inbound.expected().ahead_of(read.seq).unsigned_abs() + unheard;
+        let later = (1..=if read.repeated { horizon.min(FURTHEST_REUSE) } else { 0 }).map(|ahead| Order {
+            seq: Seq(read.seq.0.wrapping_add(ahead)),
+            echo: [0, 0, read.echo[2].wrapping_add(u64::from(ahead) << 32)],
+            ..*read
+        });
+        let mut candidates = write.into_iter().chain(later);
+        candidates.any(|order| payload::check_rdma(&self.setup, peer, Author::Peer, &order, data).is_none())
     }
 }

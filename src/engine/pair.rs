@@ -43,6 +43,8 @@ pub struct Pair {
     pub expected_slot: Slot,
     /// The last ack of each slot. Empty unless acks can be notified.
     pub answers: Box<[Answer]>,
+    /// Each slot's last operation, if that was a write that had to be repeated.
+    pub repeated_writes: Box<[Option<Order>]>,
     /// The software fence for the first of `owed`.
     pub lone_read: LoneRead,
 
@@ -81,6 +83,8 @@ pub struct Order {
     pub seq: Seq,
     pub slot: Slot,
     pub op: RdmaOp,
+    /// The operation has been reported as failed, and may have been carried out all the same.
+    pub repeated: bool,
     pub region: Option<Cookie>,
     /// The header's `buffer`, `offset` and `pattern`, which the ack repeats.
     pub echo: [u64; 3],
@@ -131,6 +135,7 @@ impl Pair {
             owed: VecDeque::with_capacity(depth_if(setup.takes_requests())),
             expected_slot: Slot(0),
             answers: vec![Answer::default(); depth_if(notified && setup.takes_requests())].into(),
+            repeated_writes: vec![None; depth_if(setup.workload.has_rdma() && setup.takes_requests())].into(),
             lone_read: LoneRead::Unsent,
             probing: Probing::default(),
             watch: Watch::default(),

@@ -43,7 +43,8 @@ impl Engine<'_> {
             Event::Message { peer, bytes, cookie } => self.handle_message(peer, bytes, cookie, now, memory),
             Event::Completed(token, result) => self.handle_completion(token, result, memory),
             Event::Unblocked(peer) => {
-                self.pairs[peer.index()].blocked = None;
+                let pair = &mut self.pairs[peer.index()];
+                pair.watch.lately_blocked = pair.blocked.take();
                 self.answering.add(peer);
                 self.requesting.add(peer);
             }
@@ -243,8 +244,12 @@ impl Engine<'_> {
         if now.nanos_since(sent_at) > self.setup.outlier_nanos {
             self.report(Finding::Outlier { peer, start: sent_at, end: now });
         }
-        let moved = op != RdmaOp::None && self.conclude_rdma(peer, *arrival, memory);
-        self.close_oldest(peer, moved);
+        let used = op != RdmaOp::None && {
+            // A retried request offers a second region, and the peer may have used the first.
+            let region = self.pairs[peer.index()].requests[arrival.order.slot.index()].region;
+            self.conclude_rdma(peer, *arrival, memory) && arrival.order.region == region
+        };
+        self.close_oldest(peer, used);
     }
 
     /// Counts and checks the data of a request that has been acked, and says whether any moved.

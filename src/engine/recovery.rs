@@ -109,7 +109,7 @@ impl Engine<'_> {
             {
                 break;
             }
-            self.troubled = true;
+            self.note_trouble(now);
             self.close_oldest(peer, false);
         }
         if probe.ask != 0 {
@@ -121,8 +121,9 @@ impl Engine<'_> {
     /// Counts what is missing before `limit` as lost, and takes up what was held behind it.
     fn write_off(&mut self, peer: TaskId, limit: Seq, now: Moment, memory: &Arena) {
         while let Some(missing) = self.pairs[peer.index()].inbound.write_off(limit) {
+            self.note_trouble(now);
             let pair = &mut self.pairs[peer.index()];
-            (pair.probing.has_lost, self.troubled) = (true, true);
+            pair.probing.has_lost = true;
             let count = missing.end.ahead_of(missing.start) as u32;
             let instead = match pair.inbound.first_held() {
                 Some(held) => format!("received {held}"),

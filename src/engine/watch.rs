@@ -19,6 +19,9 @@ pub struct Watch {
     requester: Progress,
     responder: Progress,
     reported: bool,
+    /// A block that was lifted since the last look. That only invites another try, so it remains the
+    /// likeliest reason for a stall.
+    pub lately_blocked: Option<Waiting>,
 }
 
 #[derive(Default)]
@@ -38,7 +41,19 @@ impl Progress {
     }
 }
 
+impl Pair {
+    fn obstacle(&self) -> Option<Waiting> {
+        self.blocked.or(self.watch.lately_blocked)
+    }
+}
+
 impl Engine<'_> {
+    /// A message has gone missing, so from now on silence is questioned sooner.
+    pub(super) fn note_trouble(&mut self, now: Moment) {
+        self.troubled = true;
+        self.next_review = self.next_review.min(now + PERIOD_WHEN_TROUBLED);
+    }
+
     #[cold]
     pub(super) fn review(&mut self, now: Moment, memory: &Arena) {
         self.next_review = now + if self.troubled { PERIOD_WHEN_TROUBLED } else { PERIOD };
@@ -50,6 +65,7 @@ impl Engine<'_> {
             let (to_request, to_respond) =
                 (self.requester_waits_for(peer, pair), self.responder_waits_for(pair));
             let pair = &mut self.pairs[peer.index()];
+            pair.watch.lately_blocked = None;
             let as_requester = pair.watch.requester.update(to_request.map(|_| pair.requests_closed), now);
             let as_responder = pair.watch.responder.update(to_respond.map(|_| pair.acks_sent), now);
             let limit = self.setup.stall_timeout;
@@ -74,7 +90,9 @@ impl Engine<'_> {
             self.budget > 0 && !self.pacer.as_ref().is_some_and(|pacer| pacer.is_asleep(peer.index()));
         let next = pair.requests.get(pair.next_slot.index())?;
         if pair.outstanding > 0 {
-            pair.blocked.or(Some(Waiting::Ack))
+            // Probes that go unread can fill the queue, but that holds up no request.
+            let has_more = wants_more && pair.outstanding < self.setup.workload.depth;
+            pair.obstacle().filter(|_| has_more || !pair.retries.is_empty()).or(Some(Waiting::Ack))
         } else if !wants_more {
             None
         } else if pair.credit == 0 {
@@ -85,7 +103,7 @@ impl Engine<'_> {
         } else if self.setup.dialect == super::Dialect::CMaybeOfed {
             Some(Waiting::Request)
         } else {
-            pair.blocked.or(Some(Waiting::QueueSpace))
+            pair.obstacle().or(Some(Waiting::QueueSpace))
         }
     }
 
@@ -95,7 +113,7 @@ impl Engine<'_> {
             Some(order) if awaited(order.slot.index()) || pair.lone_read == LoneRead::Awaited => {
                 Some(Waiting::Completion)
             }
-            Some(_) => pair.blocked.or(Some(Waiting::QueueSpace)),
+            Some(_) => pair.obstacle().or(Some(Waiting::QueueSpace)),
             // Our own peer watches its requests itself, and may be pacing them.
             None => (self.started && self.setup.takes_requests() && !self.setup.dialect.is_ours())
                 .then_some(Waiting::Request),

@@ -146,12 +146,10 @@ impl Link {
             };
             let (len, cookie) = (frame.len.get() as usize, Cookie::from_wire(frame.cookie.get()));
             let kind = frame.kind().ok_or(Break::Garbled("a frame of unknown kind"))?;
-            if kind == Kind::Message && len > rest.len() {
-                return if len > self.largest_message {
-                    Err(Break::Garbled("a message longer than agreed"))
-                } else {
-                    Ok(())
-                };
+            if kind == Kind::Message && len > self.largest_message {
+                return Err(Break::Garbled("a message longer than agreed"));
+            } else if kind == Kind::Message && len > rest.len() {
+                break;
             }
             let completed = |token| sink(Event::Completed(token, Ok(())), memory);
             let made_room = self.outbox.confirm(frame.received.get(), completed);
