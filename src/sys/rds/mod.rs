@@ -3,8 +3,12 @@
 mod abi;
 mod batch;
 mod control;
+#[cfg(test)]
+mod fake;
 mod info;
 mod socket;
+#[cfg(test)]
+mod uek_tests;
 
 pub use abi::{Carrier, Flavour};
 pub use batch::{Batch, Received};
@@ -12,5 +16,8 @@ pub use control::{Ancillary, Control, Direction, ancillaries};
 pub use info::{Connection, TcpPath};
 pub use socket::{Payload, Socket};
 
-/// Every call that touches an RDS socket goes through this name.
+// Every call that touches an RDS socket goes through this name.
+#[cfg(test)]
+use fake as os;
+#[cfg(not(test))]
 use libc as os;
