@@ -8,6 +8,7 @@ pub mod semaphores;
 pub mod shared;
 pub mod signals;
 pub mod stream;
+pub mod tally;
 pub mod verbs;
 
 use std::io;

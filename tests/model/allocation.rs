@@ -1,0 +1,45 @@
+//! Once a run is under way, nothing is allocated.
+
+use std::hint::black_box;
+use std::time::Duration;
+
+use rds_stress::sys::tally::Tally;
+
+use crate::network::Weather;
+use crate::protocol::crowded;
+use crate::simulation::Scenario;
+use crate::soft::Run;
+
+#[test]
+fn the_tally_sees_allocation_and_growth() {
+    let (mut bytes, allocations) = Tally::during(|| black_box(vec![0u8; 1]));
+    assert_eq!((allocations, Tally::during(|| bytes.reserve(100)).1), (1, 1));
+}
+
+#[test]
+fn the_engine_and_its_loop_never_allocate_even_to_retry() {
+    for options in [
+        "-t 3 -d 8",
+        "-t 3 -d 8 -v",
+        "-t 2 -d 8 -D 4k --async --rdma-key-o-meter -v",
+        "-d 4 -D 4k --rdma-use-fence 0",
+        "-t 2 -d 4 --rate 50000 --poisson",
+        "-t 2 -d 4 --always-bursty",
+    ] {
+        let weather = Weather { dropped: 0.1, ..crowded() };
+        Scenario { weather, share: u64::MAX, ..Scenario::new(options) }.play(|run| {
+            run.run_for(Duration::from_millis(120));
+            assert!(run.totals(false).acks_received > 100, "{options}");
+            assert_eq!(run.allocations, 0, "{options}");
+        });
+    }
+}
+
+#[test]
+fn the_soft_transport_does_not_allocate_once_connected() {
+    for options in ["", "-d 64 -q 8k", "-d 8 -D 16k --async -v", "-d 4 -D 4k --rdma-use-fence 0"] {
+        Run::play(options, |run| {
+            assert_eq!(Tally::during(|| run.exchange(1000)).1, 0, "{options}");
+        });
+    }
+}

@@ -1,0 +1,18 @@
+//! Tests that run in one process: the task loop on a simulated network, the transports, and the
+//! wire formats.
+
+mod allocation;
+mod audit;
+mod conformance;
+mod detectors;
+mod latency;
+mod network;
+mod parsers;
+mod protocol;
+mod simulation;
+mod soft;
+mod targets;
+mod vectors;
+
+#[global_allocator]
+static ALLOCATOR: rds_stress::sys::tally::Tally = rds_stress::sys::tally::Tally;

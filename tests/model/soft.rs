@@ -1,0 +1,118 @@
+//! Both ends' task loops on the soft transport, taking turns in one thread.
+
+use std::time::{Duration, Instant};
+
+use rds_stress::plan::{Route, TaskId, Workload};
+use rds_stress::report::record::Role;
+use rds_stress::task::Task;
+use rds_stress::task::post::{Desk, Notice, Orders, Phase, Post, World};
+use rds_stress::time::Moment;
+use rds_stress::transport::Transport;
+use rds_stress::transport::soft::{self, Soft, Wiring};
+use zerocopy::FromZeros;
+
+use crate::simulation::plan;
+use crate::targets::setup;
+
+/// The active and the passive end of a run with one task, on loopback.
+pub fn pair(workload: &Workload) -> ([Soft; 2], Route) {
+    let local = "127.0.0.1:0".parse().unwrap();
+    let listener = soft::bind(local, 0).unwrap().unwrap();
+    let route = Route { local, peer: listener.local_addr().unwrap().as_socket().unwrap() };
+    let end = |(route, listener)| {
+        Soft::new(Wiring { route, task: TaskId(0), token: 7, tos: 0 }, listener, workload).unwrap()
+    };
+    ([(route, None), (route.reversed(), Some(listener))].map(end), route)
+}
+
+/// Tolerates no fault.
+pub struct Strict;
+
+impl World for Strict {
+    fn now(&self) -> Moment {
+        Moment::now()
+    }
+
+    fn tell(&mut self, notice: Notice) {
+        use rds_stress::engine::Finding::Fault;
+        assert!(!matches!(notice, Notice::Found(Fault(_))), "{notice:?}");
+    }
+
+    fn is_orphaned(&mut self) -> bool {
+        false
+    }
+}
+
+pub struct Run<'a> {
+    pub tasks: [Task<'a, Soft, Strict>; 2],
+    orders: &'a Orders,
+    start: Instant,
+}
+
+impl Run<'_> {
+    pub fn play(options: &str, script: impl FnOnce(&mut Run<'_>)) {
+        let workload = Workload { busy_poll: true, ..plan(options).workload };
+        let (orders, desks) = (Orders::new_zeroed(), [Desk::new_zeroed(), Desk::new_zeroed()]);
+        let ([active, passive], route) = pair(&workload);
+        let tasks = [(Role::Active, active), (Role::Passive, passive)].map(|(role, transport)| {
+            let post = Post::new(Strict, &orders, &desks[role as usize]);
+            Task::new(setup(&workload, role, route), u64::MAX, false, transport, post).unwrap()
+        });
+        let mut run = Run { tasks, orders: &orders, start: Instant::now() };
+        run.reach(Phase::Setup);
+        orders.set_phase(Phase::Measure, Moment::now());
+        script(&mut run);
+    }
+
+    fn turn(&mut self, end: usize) {
+        assert!(self.start.elapsed() < Duration::from_secs(120), "the run is stuck");
+        self.tasks[end].turn().unwrap();
+    }
+
+    fn reach(&mut self, phase: Phase) {
+        self.orders.set_phase(phase, Moment::now());
+        while !self.tasks.iter().all(|task| task.post.desk.has_reached(phase)) {
+            (0..2).for_each(|end| self.turn(end));
+        }
+    }
+
+    /// Goes on until the active end has had this many more acks.
+    pub fn exchange(&mut self, count: u64) {
+        let acks = &self.tasks[0].post.desk.stats.acks_received;
+        let goal = acks.get() + count;
+        while acks.get() < goal {
+            (0..2).for_each(|end| self.turn(end));
+        }
+    }
+}
+
+#[test]
+fn resets_at_any_point_lose_nothing() {
+    for (options, notified) in [
+        ("-d 8", false),
+        ("-d 64 -q 60k", false),
+        ("-d 8 --async", true),
+        ("-d 8 -D 64k", true),
+        ("-d 8 -D 64k --async --rdma-use-once 1", true),
+        ("-d 8 -D 64k --async --rdma-cache-mrs 1", true),
+        ("-d 4 -D 64k --rdma-use-fence 0", true),
+    ] {
+        eprintln!("'{options}'");
+        Run::play(&format!("-v {options}"), |run| {
+            let mut dice = fastrand::Rng::with_seed(1);
+            for _ in 0..60 {
+                run.exchange(dice.u64(0..4));
+                (0..dice.usize(0..6)).for_each(|_| run.turn(dice.usize(0..2)));
+                run.tasks[dice.usize(0..2)].transport.reset();
+            }
+            run.reach(Phase::Drain);
+            run.reach(Phase::Settle);
+            let [active, passive] = run.tasks.each_ref().map(|task| &task.post.desk.stats);
+            for (ours, theirs) in [(active.totals(), passive.totals()), (passive.totals(), active.totals())] {
+                assert_eq!([theirs.requests_received, ours.acks_received], [ours.requests_sent; 2]);
+                assert_eq!(ours.rdma_bytes_in, theirs.rdma_bytes_out);
+            }
+            assert_eq!(active.retries.get() + passive.retries.get() > 0, notified);
+        });
+    }
+}
