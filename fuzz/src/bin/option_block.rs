@@ -1,0 +1,3 @@
+#![no_main]
+
+rds_stress_fuzz::fuzz!(OPTION_BLOCK);
