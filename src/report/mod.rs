@@ -13,7 +13,7 @@ pub mod sweep_table;
 
 use record::{Event, EventKind, Record, Summary};
 
-use crate::failure::{Failure, Result};
+use crate::failure::{Failure, Result, Status};
 use crate::stats::Counts;
 
 /// What lies behind an interval, for the formats that need more than the record stores.
@@ -93,8 +93,13 @@ impl Reporter {
     pub fn finish(&mut self, outcome: Result<()>) -> Result<()> {
         match (outcome, self.lost.take()) {
             (Ok(()), None) => Ok(()),
-            (Err(failure), _) if self.concluded => Err(failure),
-            (Err(failure), _) | (Ok(()), Some(failure)) => self.refused(&failure).verdict(),
+            (Err(failure), None) if self.concluded => Err(failure),
+            (Err(failure), None) | (Ok(()), Some(failure)) => self.refused(&failure).verdict(),
+            (Err(failure), Some(lost)) => {
+                // Status 4 says that nothing is wrong but the figures.
+                let status = if failure.status == Status::MISSED { lost.status } else { failure.status };
+                self.refused(&Failure::with_status(status, format!("{failure}; {lost}"))).verdict()
+            }
         }
     }
 }

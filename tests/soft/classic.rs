@@ -46,8 +46,7 @@ fn tsks_and_average_are_each_on_one_line_whatever_else_is_shown() {
     let shown = "--show-latency --per-task --show-histogram";
     let options =
         "--show-params --count 400 --rate 2000 --interval 50ms -t 2 -D 4k --async --rdma-key-o-meter";
-    for end in Ends::start(&format!("{shown} {options} --reset-every 20ms --inject delay=1%"), shown).finish()
-    {
+    for end in Ends::start(&format!("{shown} {options} --inject send-error=5%"), shown).finish() {
         end.is_healthy()
             .prints("p99.9")
             .prints("slowest: task")

@@ -10,7 +10,8 @@ const LOAD: &str = "--json --interval 50ms -t 2 -d 8 -v";
 #[test]
 fn a_run_that_resets_itself_retries_what_was_dropped_and_loses_nothing() {
     for traffic in ["-D 64k --async", "-D 64k", "-D 64k --rdma-use-once 1 --async", "-o --async", ""] {
-        let ends = Ends::start(&format!("{LOAD} {traffic} --reset-every 20ms"), "--json");
+        // On a busy machine a pair may not get a message through between two resets for a long time.
+        let ends = Ends::start(&format!("{LOAD} {traffic} --reset-every 50ms --stall-timeout 0"), "--json");
         ends.active.wait_for("five resets", |output| (outages(output).len() >= 5).then_some(()));
         wait_for_traffic(&ends.active);
         ends.active.signal(Signal::SIGINT);

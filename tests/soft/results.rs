@@ -52,6 +52,12 @@ fn json_ends_with_a_summary_that_has_the_status_however_the_command_fails() {
 }
 
 #[test]
+fn a_missed_gate_does_not_hide_that_results_were_lost() {
+    let run = local("--count 10 --min-rate 1g --output /dev/full");
+    run.exits(1).complains("gate missed").complains("cannot write /dev/full");
+}
+
+#[test]
 fn a_result_file_is_written_as_the_run_goes_and_survives_a_crash() {
     let folder = tempfile::tempdir().unwrap();
     let (file, page) = (folder.path().join("run.jsonl"), folder.path().join("page.html"));
