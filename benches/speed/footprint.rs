@@ -18,9 +18,7 @@ struct Ends {
 
 impl Ends {
     fn start(options: &str) -> Result<Self> {
-        let mut passive = Process::start(&format!("{OURS} -r 127.0.0.1 -p 0"))?;
-        let ready = passive.await_line("waiting")?;
-        let port = ready.rsplit(':').next().unwrap_or_default();
+        let (passive, port) = process::passive("127.0.0.1")?;
         let mut active = Process::start(&format!(
             "{OURS} --transport soft -s 127.0.0.1 -p {port} -z --warmup 0.5 {options}"
         ))?;

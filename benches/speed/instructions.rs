@@ -3,16 +3,14 @@
 
 use rds_stress::failure::{Context, Result};
 
-use crate::process::{OURS, Process, is_installed, number_in, run};
+use crate::process::{self, OURS, Process, is_installed, number_in, run};
 use crate::score::{Series, Target, skip};
 
 const EXCHANGES: u64 = 8192;
 
 fn instructions(options: &str, count: u64) -> Result<f64> {
     let folder = tempfile::tempdir().cannot("make a folder")?;
-    let mut passive = Process::start(&format!("{OURS} -r 127.0.0.1 -p 0"))?;
-    let ready = passive.await_line("waiting")?;
-    let port = ready.rsplit(':').next().unwrap_or_default();
+    let (_passive, port) = process::passive("127.0.0.1")?;
     let callgrind = format!("valgrind --tool=callgrind --callgrind-out-file={}/%p", folder.path().display());
     let active = Process::start(&format!(
         "{callgrind} {OURS} -s 127.0.0.1 -p {port} --stall-timeout 0 --count {count} {options}"

@@ -10,7 +10,7 @@ use crate::score::{Target, alternate, skip};
 
 /// The C tool's, which cannot be changed.
 pub const WARMUP: Duration = Duration::from_secs(2);
-pub const MEASURED: Duration = Duration::from_secs(3);
+pub const MEASURED: Duration = Duration::from_secs(5);
 
 /// Each end's address, and what to put before its command.
 struct Path([(&'static str, &'static str); 2]);

@@ -11,6 +11,7 @@ mod kernel;
 mod process;
 mod score;
 mod soft;
+mod verbs;
 mod verify;
 
 use std::process::{Command, ExitCode};
@@ -34,6 +35,7 @@ const GROUPS: &[Group] = &[
     ("loopback", COUNTED, kernel::loopback),
     ("tcp", COUNTED, kernel::tcp),
     ("roce", COUNTED, kernel::roce),
+    ("verbs", COUNTED, verbs::run),
     ("instructions", Place::Rds(&[]), instructions::on_kernel),
     ("soft-instructions", Place::Here, instructions::on_soft),
     ("verify", Place::Here, verify::run),

@@ -77,6 +77,13 @@ pub fn run(command: &str) -> Result<String> {
     Process::start(command)?.finish()
 }
 
+/// Starts a passive end of ours, and returns it with its port.
+pub fn passive(address: &str) -> Result<(Process, String)> {
+    let mut passive = Process::start(&format!("{OURS} -r {address} -p 0"))?;
+    let port = passive.await_line("waiting")?.rsplit(':').next().unwrap_or_default().to_owned();
+    Ok((passive, port))
+}
+
 /// The summary of one run of ours.
 pub fn summary(options: &str) -> Result<Summary> {
     match run(&format!("{OURS} {options} --json"))?.lines().last().map(serde_json::from_str) {
