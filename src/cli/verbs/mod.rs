@@ -1,0 +1,202 @@
+//! `rds-stress verbs`: the active end of the four tests of the fabric itself.
+
+mod options;
+
+use std::time::Duration;
+
+pub use options::Command;
+use options::{BwArgs, CommonArgs, ConnectArgs, FabricArgs, GatherArgs, LatArgs};
+
+use super::common::LoadArgs;
+use crate::commands::active::{self, Errand, at_point};
+use crate::commands::sweep::{Axis, Sweep, doubling};
+use crate::commands::{End, verbs};
+use crate::control::dial::Call;
+use crate::failure::{Failure, Result};
+use crate::plan::{Schedule, require};
+use crate::report::verbs::Table;
+use crate::report::verbs_gather::Contest;
+use crate::supervisor::Preferences;
+use crate::sys::verbs::MAX_GATHER;
+use crate::verbs::plan::{Gather, Kind, Method, Op, PEER, Plan, Wait};
+use crate::{net, text};
+
+fn range(key: &str, first: u32, last: u32) -> Result<Axis> {
+    let values =
+        doubling(first.into(), last.into()).map_err(|_| Failure::usage("--max-size is below --size"))?;
+    Ok(Axis { key: key.into(), values: values.map(Into::into).collect() })
+}
+
+impl FabricArgs {
+    fn plan(&self, kind: Kind, load: &LoadArgs) -> Plan {
+        let &Self { verify, retry_count, ack_timeout, rnr_retry, rnr_timer, .. } = self;
+        Plan {
+            kind,
+            verify,
+            retry_count,
+            ack_timeout,
+            rnr_retry,
+            rnr_timer,
+            wait: self.wait.unwrap_or(if kind == Kind::Lat { Wait::Spin } else { Wait::Sleep }),
+            from: self.from.clone(),
+            to: self.to.clone(),
+            schedule: load.schedule(),
+            pace: load.pace(),
+            ..Plan::default()
+        }
+    }
+}
+
+/// The least that the local devices allow. If they cannot be asked, the run will say why.
+fn limit(plan: &Plan, call: &Call, of: impl Fn(&crate::verbs::Site) -> u32) -> Option<u32> {
+    plan.validate().and_then(|()| verbs::survey(plan, call)).ok()?.iter().map(of).min()
+}
+
+impl BwArgs {
+    fn plan(&self, call: &Call) -> Result<(Plan, Vec<Axis>)> {
+        let &Self { ud, connecting, tx_depth, rx_depth, cq_per_qp, srq, outstanding_reads, .. } = self;
+        let op = self.op.unwrap_or(if ud || srq { Op::Send } else { Op::Write });
+        let queue_pairs = self.queue_pairs.unwrap_or(if op == Op::Mixed { 2 } else { 1 });
+        let base = self.fabric.plan(Kind::Bw, &self.common.load);
+        let mtu = || ud.then(|| limit(&base, call, |site| site.mtu)).flatten();
+        let size = self.size.or_else(mtu).unwrap_or(base.size);
+        let plan = Plan {
+            op,
+            size,
+            ud,
+            queue_pairs,
+            connecting,
+            tx_depth,
+            rx_depth,
+            cq_per_qp,
+            srq,
+            outstanding_reads,
+            ..base
+        };
+        Ok((plan, self.sweep.clone()))
+    }
+}
+
+impl LatArgs {
+    fn plan(&self) -> Result<(Plan, Vec<Axis>)> {
+        let load = &self.common.load;
+        let mut plan =
+            Plan { op: self.op, size: self.size, tx_depth: 1, ..self.fabric.plan(Kind::Lat, load) };
+        if plan.verify {
+            // Each receive then has a buffer of its own.
+            plan.rx_depth = 16;
+        }
+        if load.time.is_none() && load.count.is_none() {
+            (plan.schedule.count, plan.schedule.warmup) = (Some(1000), load.warmup.unwrap_or_default());
+        }
+        let all = self.all.then(|| range("size", self.size, self.max_size)).transpose()?;
+        Ok((plan, self.sweep.iter().cloned().chain(all).collect()))
+    }
+}
+
+impl GatherArgs {
+    fn plan(&self, call: &Call) -> Result<(Plan, Vec<Axis>)> {
+        let &Self { delta, region_size, huge_pages, lock, seed, tx_depth, .. } = self;
+        let (load, method) = (&self.common.load, self.method.unwrap_or(Method::ZeroCopy));
+        let theta = self.theta.unwrap_or(if self.zipf { 0.5 } else { 0.0 });
+        require(theta.is_finite(), "--theta must lie between 0 and 4")?;
+        let gather = Gather { records: 1, method, delta, region_size, huge_pages, lock, theta, seed };
+        let mut plan =
+            Plan { size: 1, tx_depth, gather: Some(gather), ..self.fabric.plan(Kind::Gather, load) };
+        if load.count.is_none() {
+            plan.schedule.time = load.time.unwrap_or(Duration::from_secs(1));
+            plan.schedule.warmup = load.warmup.unwrap_or(Duration::from_millis(250));
+        }
+        let records = match &self.records {
+            Some(records) => records.clone(),
+            None => {
+                let entries = limit(&plan, call, |site| site.max_sge).filter(|_| method == Method::ZeroCopy);
+                let entries = entries.unwrap_or(u32::MAX).clamp(1, MAX_GATHER as u32);
+                range("records", (!delta).into(), entries - u32::from(delta))?
+            }
+        };
+        let methods = [Method::ZeroCopy, Method::CopyOut].map(|method| serde_json::json!(method));
+        let methods = self.method.is_none().then(|| Axis { key: "method".into(), values: methods.into() });
+        Ok((plan, [records, self.size.clone()].into_iter().chain(methods).collect()))
+    }
+}
+
+impl ConnectArgs {
+    fn plan(&self) -> Result<(Plan, Vec<Axis>)> {
+        let load = &self.common.load;
+        require(
+            load.time.is_none() && load.count.is_none() && load.warmup.is_none() && !load.pace().is_set(),
+            "'verbs connect' opens its connections once and at once: use -n and --repeat, not a time, count or pace",
+        )?;
+        let count = Some(self.connections.max(1).into());
+        let plan = Plan {
+            kind: Kind::Connect,
+            queue_pairs: self.connections,
+            resolve_retries: self.resolve_retries,
+            from: self.from.into_iter().collect(),
+            to: self.to.into_iter().collect(),
+            schedule: Schedule { count, warmup: Duration::ZERO, ..load.schedule() },
+            ..Plan::default()
+        };
+        Ok((plan, Vec::new()))
+    }
+}
+
+impl Command {
+    pub(super) fn run(&self) -> Result<()> {
+        let (Self::Bw(BwArgs { common, .. })
+        | Self::Lat(LatArgs { common, .. })
+        | Self::Gather(GatherArgs { common, .. })
+        | Self::Connect(ConnectArgs { common, .. })) = self;
+        let mut end = End::new(common.results.open()?, Preferences::default())?;
+        let outcome = self.dispatch(&mut end, common);
+        end.reporter.finish(outcome)
+    }
+
+    fn dispatch(&self, end: &mut End, CommonArgs { addresses, load, results }: &CommonArgs) -> Result<()> {
+        let (local, peer) = addresses.resolve()?;
+        let peer = peer.ok_or_else(|| {
+            Failure::usage("start a plain 'rds-stress' on the peer, and name it here with -s")
+        })?;
+        let call = addresses.call(local, peer)?;
+        let (test, axes) = match self {
+            Self::Bw(args) => args.plan(&call),
+            Self::Lat(args) => args.plan(),
+            Self::Gather(args) => args.plan(&call),
+            Self::Connect(args) => args.plan(),
+        }?;
+        let sweep = Sweep::new(axes, load.repeat)?;
+        require(
+            sweep.is_single() || test.schedule.is_bounded(),
+            "the runs of a sweep must end: add -T or --count",
+        )?;
+        sweep.points().iter().try_for_each(|point| at_point(&test, point)?.validate())?;
+        end.preferences = results.preferences(load)?;
+        let more = if let Self::Gather(args) = self { args.peers.as_slice() } else { &[] };
+        let more = more.iter().map(|name| net::resolve(name, Some(peer)));
+        let peers = [Ok(peer)].into_iter().chain(more).collect::<Result<Vec<_>>>()?;
+        let mut rows = sweep.clone();
+        if peers.len() > 1 {
+            rows.axes.push(Axis {
+                key: PEER.into(),
+                values: peers.iter().map(|peer| peer.ip().to_string().into()).collect(),
+            });
+        }
+        results.add_text(&mut end.reporter, &rows, test.schedule, test.kind == Kind::Lat, |reporter| {
+            reporter.add(Table::default())
+        });
+        let contest = Contest::default();
+        end.reporter.add(contest.clone());
+        let errand = Errand { test, sweep, call, peer_cpus: load.peer_cpus() };
+        let outcome =
+            if peers.len() > 1 { verbs::peers::run(end, &errand, &peers) } else { active::run(end, &errand) };
+        if !results.json {
+            contest.table().into_iter().for_each(text::say);
+        }
+        // A command that failed ends with its summary.
+        for crossing in contest.crossings().into_iter().filter(|_| outcome.is_ok() || !results.json) {
+            if outcome.is_ok() { end.reporter.notice(crossing) } else { text::say(crossing) }
+        }
+        outcome
+    }
+}

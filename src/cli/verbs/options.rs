@@ -1,0 +1,246 @@
+//! The options of the verbs tests.
+
+use std::net::IpAddr;
+
+use crate::cli::common::{AddressArgs, LoadArgs, ResultArgs};
+use crate::commands::sweep::{Axis, Keys};
+use crate::net;
+use crate::units::parse_number;
+use crate::verbs::plan::{Method, Op, Plan, Wait};
+
+const BW_KEYS: Keys = &[&["size", "q", "size"], &["d", "tx_depth"], &["t", "queue_pairs"], &["rate"]];
+const LAT_KEYS: Keys = &[&["size", "q", "size"], &["rate"]];
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Streaming bandwidth
+    #[command(args_override_self = true)]
+    Bw(BwArgs),
+    /// The time from posting one operation to its completion [default: --count 1000]
+    #[command(args_override_self = true)]
+    Lat(LatArgs),
+    /// Is it faster to let the adapter gather records, or to copy them first? [default: -T 1 --warmup 0.25]
+    #[command(args_override_self = true)]
+    Gather(GatherArgs),
+    /// Open many connections at once, and time each step
+    #[command(args_override_self = true)]
+    Connect(ConnectArgs),
+}
+
+#[derive(clap::Args)]
+pub struct BwArgs {
+    /// The operation [default: write, or send with --ud or --srq]
+    #[arg(long)]
+    pub(super) op: Option<Op>,
+
+    /// Send unreliable datagrams, and show how many were lost
+    #[arg(long)]
+    pub(super) ud: bool,
+
+    /// Bytes in a message, up to 1G [default: 64k, or the MTU with --ud]
+    #[arg(short = 'q', long, value_name = "BYTES", value_parser = parse_number::<u32>)]
+    pub(super) size: Option<u32>,
+
+    /// Queue pairs on each path [default: 1, or 2 with --op mixed]
+    #[arg(short = 't', long, value_name = "N", value_parser = parse_number::<u32>)]
+    pub(super) queue_pairs: Option<u32>,
+
+    /// The most queue pairs that connect at once on a path
+    #[arg(long, value_name = "N", default_value_t = Plan::default().connecting, value_parser = parse_number::<u32>)]
+    pub(super) connecting: u32,
+
+    /// Operations in flight on each queue pair
+    #[arg(short = 'd', long, value_name = "N", default_value_t = Plan::default().tx_depth, value_parser = parse_number::<u32>)]
+    pub(super) tx_depth: u32,
+
+    /// Receives posted on each queue pair, or on the shared queue
+    #[arg(long, value_name = "N", default_value_t = Plan::default().rx_depth, value_parser = parse_number::<u32>)]
+    pub(super) rx_depth: u32,
+
+    /// A completion queue for each queue pair, rather than one for the device
+    #[arg(long)]
+    pub(super) cq_per_qp: bool,
+
+    /// Receive through one shared queue
+    #[arg(long)]
+    pub(super) srq: bool,
+
+    /// Reads that the adapter has under way on a queue pair [default: the devices' limit]
+    #[arg(long, value_name = "N", value_parser = parse_number::<u8>)]
+    pub(super) outstanding_reads: Option<u8>,
+
+    /// Run once for each value of size, d, t or rate, as in size=64..1M (doubling) or t=1,4,16
+    #[arg(long, value_name = "KEY=VALUES", value_parser = |text: &str| Axis::parse(text, BW_KEYS))]
+    pub(super) sweep: Vec<Axis>,
+
+    #[command(flatten)]
+    pub(super) fabric: FabricArgs,
+
+    #[command(flatten)]
+    pub(super) common: CommonArgs,
+}
+
+#[derive(clap::Args)]
+pub struct LatArgs {
+    /// The operation
+    #[arg(long, default_value = "read")]
+    pub(super) op: Op,
+
+    /// Bytes in a message
+    #[arg(short = 'q', long, value_name = "BYTES", default_value = "2", value_parser = parse_number::<u32>)]
+    pub(super) size: u32,
+
+    /// Run every size from --size to --max-size, doubling
+    #[arg(short, long)]
+    pub(super) all: bool,
+
+    /// Where --all ends
+    #[arg(long, value_name = "BYTES", default_value = "8M", requires = "all", value_parser = parse_number::<u32>)]
+    pub(super) max_size: u32,
+
+    /// Run once for each value of size or rate, as in size=2,64,4k
+    #[arg(long, value_name = "KEY=VALUES", value_parser = |text: &str| Axis::parse(text, LAT_KEYS))]
+    pub(super) sweep: Vec<Axis>,
+
+    #[command(flatten)]
+    pub(super) fabric: FabricArgs,
+
+    #[command(flatten)]
+    pub(super) common: CommonArgs,
+}
+
+#[derive(clap::Args)]
+pub struct GatherArgs {
+    /// Bytes in a record, as a list in which FIRST..LAST doubles
+    #[arg(short = 'q', long, value_name = "VALUES", default_value = "1..1k", value_parser = |text: &str| values(&[&["size"]], text))]
+    pub(super) size: Axis,
+
+    /// Records in a message [default: 1..32, or 0..31 with --delta, within the device's limit]
+    #[arg(long, value_name = "VALUES", value_parser = |text: &str| values(&[&["records"]], text))]
+    pub(super) records: Option<Axis>,
+
+    /// Run one method alone [default: both]
+    #[arg(long)]
+    pub(super) method: Option<Method>,
+
+    /// Begin each message with a base page of 16k
+    #[arg(long)]
+    pub(super) delta: bool,
+
+    /// The registered region that each worker takes its records from
+    #[arg(long, value_name = "BYTES", default_value = "256M", value_parser = parse_number::<u64>)]
+    pub(super) region_size: u64,
+
+    /// Put the region on pages of 2M
+    #[arg(long)]
+    pub(super) huge_pages: bool,
+
+    /// Lock the region in memory
+    #[arg(long)]
+    pub(super) lock: bool,
+
+    /// Draw the records by a Zipf law rather than uniformly
+    #[arg(long)]
+    pub(super) zipf: bool,
+
+    /// The law's exponent; implies --zipf [default: 0.5]
+    #[arg(long, value_name = "X")]
+    pub(super) theta: Option<f64>,
+
+    /// The seed of the draw
+    #[arg(long, value_name = "N", default_value = "1", value_parser = parse_number::<u64>)]
+    pub(super) seed: u64,
+
+    /// Further passive ends to send to at the same time as -s, each from a worker of its own
+    #[arg(long, value_name = "HOSTS", value_delimiter = ',', conflicts_with_all = ["to", "from", "hdr_log", "report_cpu"])]
+    pub(super) peers: Vec<String>,
+
+    /// Messages in flight from each worker
+    #[arg(short = 'd', long, value_name = "N", default_value = "32", value_parser = parse_number::<u32>)]
+    pub(super) tx_depth: u32,
+
+    #[command(flatten)]
+    pub(super) fabric: FabricArgs,
+
+    #[command(flatten)]
+    pub(super) common: CommonArgs,
+}
+
+#[derive(clap::Args)]
+pub struct ConnectArgs {
+    /// Connections to open at once
+    #[arg(short = 'n', long, value_name = "N", default_value = "100", value_parser = parse_number::<u32>)]
+    pub(super) connections: u32,
+
+    /// Try again this often to resolve an address or a route
+    #[arg(long, value_name = "N", default_value_t = Plan::default().resolve_retries, value_parser = parse_number::<u8>)]
+    pub(super) resolve_retries: u8,
+
+    /// The peer's RDMA address [default: that of -s]
+    #[arg(long, value_name = "ADDRESS", value_parser = address)]
+    pub(super) to: Option<IpAddr>,
+
+    /// The local RDMA address [default: that of the control connection, or of the route to --to]
+    #[arg(long, value_name = "ADDRESS", value_parser = address)]
+    pub(super) from: Option<IpAddr>,
+
+    #[command(flatten)]
+    pub(super) common: CommonArgs,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Fabric")]
+pub(super) struct FabricArgs {
+    /// The peer's RDMA addresses, with a worker for each [default: that of -s]
+    #[arg(long, value_name = "ADDRESSES", value_delimiter = ',', value_parser = address)]
+    pub(super) to: Vec<IpAddr>,
+
+    /// The local addresses, paired with those in turn [default: by the routes]
+    #[arg(long, value_name = "ADDRESSES", value_delimiter = ',', value_parser = address)]
+    pub(super) from: Vec<IpAddr>,
+
+    /// Check all data; writes are read back for that
+    #[arg(short, long)]
+    pub(super) verify: bool,
+
+    /// How to wait for a completion [default: spin for lat, otherwise sleep]
+    #[arg(long)]
+    pub(super) wait: Option<Wait>,
+
+    /// Resends after a time-out, up to 7
+    #[arg(long, value_name = "N", default_value_t = Plan::default().retry_count)]
+    pub(super) retry_count: u8,
+
+    /// The time-out, as 4.096 us * 2^N [default: the connection manager's]
+    #[arg(long, value_name = "N")]
+    pub(super) ack_timeout: Option<u8>,
+
+    /// Resends when the peer has no receive posted; 7 is without end
+    #[arg(long, value_name = "N", default_value_t = Plan::default().rnr_retry)]
+    pub(super) rnr_retry: u8,
+
+    /// The pause before those, in InfiniBand's code: 1 is 10 us, 12 is 0.64 ms, 31 is 492 ms
+    #[arg(long, value_name = "CODE", default_value_t = Plan::default().rnr_timer)]
+    pub(super) rnr_timer: u8,
+}
+
+#[derive(clap::Args)]
+pub(super) struct CommonArgs {
+    #[command(flatten)]
+    pub(super) addresses: AddressArgs,
+
+    #[command(flatten)]
+    pub(super) load: LoadArgs,
+
+    #[command(flatten)]
+    pub(super) results: ResultArgs,
+}
+
+fn address(text: &str) -> Result<IpAddr, String> {
+    net::resolve(text, None).map(|address| address.ip()).map_err(|failure| failure.message)
+}
+
+/// An option that is itself the values of the one axis in `keys`.
+fn values(keys: Keys, text: &str) -> Result<Axis, String> {
+    Axis::parse(&format!("{}={text}", keys[0][0]), keys)
+}

@@ -1,0 +1,257 @@
+//! Making connections in batches: each step is begun for all of them, and ends when all are through.
+//!
+//! Every step is timed, and a connection that fails one drops out without holding up the others.
+
+use std::net::SocketAddr;
+use std::ops::Range;
+use std::time::Duration;
+
+use zerocopy::{FromBytes, IntoBytes};
+
+use super::Worker;
+use super::handshake::{Hello, Welcome};
+use super::station::Station;
+use crate::failure::{Failure, Result};
+use crate::sys::verbs::{ConnectOptions, DatagramPeer, Event, EventKind, Id, QueuePair, QueueSizes, Service};
+use crate::time::Moment;
+use crate::units::show_duration;
+
+const RESOLVE_TIMEOUT: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    CreateId,
+    Bind,
+    ResolveAddress,
+    ResolveRoute,
+    CreateQueuePair,
+    Connect,
+    Disconnect,
+    Destroy,
+}
+
+impl Step {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::CreateId => "create id",
+            Self::Bind => "bind",
+            Self::ResolveAddress => "resolve address",
+            Self::ResolveRoute => "resolve route",
+            Self::CreateQueuePair => "create queue pair",
+            Self::Connect => "connect",
+            Self::Disconnect => "disconnect",
+            Self::Destroy => "destroy",
+        }
+    }
+
+    fn ends_with_event(self) -> bool {
+        matches!(self, Self::ResolveAddress | Self::ResolveRoute | Self::Connect | Self::Disconnect)
+    }
+}
+
+/// What the connections of a batch have in common.
+#[derive(Clone, Copy)]
+pub struct Target {
+    pub peer: SocketAddr,
+    pub service: Service,
+    pub sizes: QueueSizes,
+}
+
+/// A connection that has been made. Its queue pair keeps its id alive.
+pub struct Connection {
+    pub pair: QueuePair,
+    pub welcome: Welcome,
+    pub datagram_peer: Option<DatagramPeer>,
+}
+
+#[derive(Default)]
+struct Attempt {
+    id: Option<Id>,
+    pair: Option<QueuePair>,
+    welcome: Welcome,
+    datagram_peer: Option<DatagramPeer>,
+    /// When the step that it is in began.
+    began: Option<Moment>,
+    retries: u8,
+    failure: Option<Failure>,
+}
+
+pub struct Timing {
+    pub step: Step,
+    pub total: Duration,
+    /// Of each connection that got through.
+    pub spans: Vec<Range<Moment>>,
+}
+
+pub struct Batch<'b, 'a> {
+    worker: &'b mut Worker<'a>,
+    station: &'b mut Station,
+    target: Target,
+    /// The number of the first link. Link numbers are the ids' tokens.
+    first: usize,
+    attempts: Vec<Attempt>,
+    pending: usize,
+    spans: Vec<Range<Moment>>,
+}
+
+impl<'b, 'a> Batch<'b, 'a> {
+    pub fn new(
+        worker: &'b mut Worker<'a>,
+        station: &'b mut Station,
+        target: Target,
+        links: Range<usize>,
+    ) -> Self {
+        let attempts = links.clone().map(|_| Attempt::default()).collect();
+        Self { worker, station, target, first: links.start, attempts, pending: 0, spans: Vec::new() }
+    }
+
+    /// Takes the steps up to and including the connecting.
+    pub fn open(&mut self) -> Result<Vec<Timing>> {
+        use Step::*;
+        [CreateId, Bind, ResolveAddress, ResolveRoute, CreateQueuePair, Connect]
+            .into_iter()
+            .map(|step| self.take(step))
+            .collect()
+    }
+
+    pub fn failures(&self) -> impl Iterator<Item = &Failure> {
+        self.attempts.iter().filter_map(|attempt| attempt.failure.as_ref())
+    }
+
+    /// All the connections, or the first failure.
+    pub fn connect_all(mut self) -> Result<Vec<Connection>> {
+        self.open()?;
+        let made = |Attempt { pair, welcome, datagram_peer, failure, .. }| match failure {
+            Some(failure) => Err(failure),
+            None => Ok(Connection { pair: pair.expect("it took every step"), welcome, datagram_peer }),
+        };
+        self.attempts.into_iter().map(made).collect()
+    }
+
+    pub fn take(&mut self, step: Step) -> Result<Timing> {
+        let start = Moment::now();
+        let mut now = start;
+        for index in 0..self.attempts.len() {
+            if self.attempts[index].failure.is_some() {
+                continue;
+            }
+            self.worker.attend(now)?;
+            (self.attempts[index].began, self.attempts[index].retries) = (Some(now), 0);
+            self.pending += 1;
+            match self.begin(step, index) {
+                // Events are heard on the way, or a connection's time would include all later starts.
+                Ok(()) if step.ends_with_event() => self.hear(step)?,
+                outcome => self.end(step, index, outcome),
+            }
+            now = Moment::now();
+        }
+        self.await_the_rest(step)?;
+        Ok(Timing { step, total: Moment::now().since(start), spans: std::mem::take(&mut self.spans) })
+    }
+
+    fn await_the_rest(&mut self, step: Step) -> Result<()> {
+        let patience = self.worker.job.plan.schedule.stall_timeout;
+        let mut deadline = Moment::now().limited_by(patience);
+        while self.pending > 0 {
+            let before = self.pending;
+            self.station.await_event(deadline)?;
+            self.hear(step)?;
+            let now = Moment::now();
+            self.worker.attend(now)?;
+            if self.pending < before {
+                deadline = now.limited_by(patience);
+            } else if now >= deadline {
+                let silence = Failure::new(format!("no answer within {}", show_duration(patience)));
+                (0..self.attempts.len()).for_each(|index| self.end(step, index, Err(silence.clone())));
+            }
+        }
+        Ok(())
+    }
+
+    fn begin(&mut self, step: Step, index: usize) -> Result<()> {
+        let (attempt, link) = (&mut self.attempts[index], self.first + index);
+        let Some(id) = &attempt.id else {
+            attempt.id = Some(self.station.events.create_id(self.target.service, link)?);
+            return Ok(());
+        };
+        match step {
+            Step::CreateId => {}
+            Step::Bind => id.bind(crate::net::with_port(self.worker.job.local, 0))?,
+            Step::ResolveAddress => id.resolve_address(self.target.peer, RESOLVE_TIMEOUT)?,
+            Step::ResolveRoute => id.resolve_route(RESOLVE_TIMEOUT)?,
+            Step::CreateQueuePair => {
+                attempt.pair = Some(self.station.queue_pair(id, self.target.sizes, None)?)
+            }
+            Step::Connect => request(self.worker, id, link)?,
+            Step::Disconnect => id.disconnect()?,
+            Step::Destroy => (attempt.pair, attempt.id) = (None, None),
+        }
+        Ok(())
+    }
+
+    fn end(&mut self, step: Step, index: usize, outcome: Result<()>) {
+        let attempt = &mut self.attempts[index];
+        let Some(began) = attempt.began.take() else { return };
+        self.pending -= 1;
+        match outcome {
+            Ok(()) => self.spans.push(began..Moment::now()),
+            Err(cause) => {
+                let (from, to) = (self.worker.job.local.ip(), self.target.peer.ip());
+                attempt.failure =
+                    Some(Failure::new(format!("{from} to {to}, at '{}': {cause}", step.name())));
+            }
+        }
+    }
+
+    fn hear(&mut self, step: Step) -> Result<()> {
+        while self.pending > 0
+            && let Some(Event { token, kind, private_data }) = self.station.events.next_event()?
+        {
+            let index = token.wrapping_sub(self.first);
+            let Some(attempt) = self.attempts.get_mut(index).filter(|attempt| attempt.began.is_some()) else {
+                continue;
+            };
+            let outcome = match (step, kind) {
+                (Step::ResolveAddress, EventKind::AddressResolved)
+                | (Step::ResolveRoute, EventKind::RouteResolved)
+                | (Step::Disconnect, EventKind::Disconnected) => Ok(()),
+                (Step::Connect, EventKind::Established) => Welcome::read_from_prefix(&private_data)
+                    .map(|(welcome, _)| attempt.welcome = welcome)
+                    .map_err(|_| Failure::new("the answer is not that of rds-stress")),
+                (Step::Connect, EventKind::PeerFound(peer)) => {
+                    attempt.datagram_peer = Some(peer);
+                    Ok(())
+                }
+                (_, EventKind::Failed(trouble))
+                    if trouble.is_resolution() && attempt.retries < self.worker.job.plan.resolve_retries =>
+                {
+                    attempt.retries += 1;
+                    self.worker.stats.retries.add(1);
+                    let Err(failure) = self.begin(step, index) else { continue };
+                    Err(failure)
+                }
+                (_, other) => Err(Failure::new(other.to_string())),
+            };
+            self.end(step, index, outcome);
+        }
+        Ok(())
+    }
+}
+
+fn request(worker: &Worker<'_>, id: &Id, link: usize) -> Result<()> {
+    let plan = worker.job.plan;
+    let most = id.device()?.limits().max_qp_init_rd_atom.try_into().unwrap_or(u8::MAX);
+    let reads = plan.outstanding_reads.unwrap_or(most);
+    let hello = Hello { token: worker.job.token.into(), link: (link as u32).into(), reads };
+    let mut options = ConnectOptions {
+        private_data: hello.as_bytes(),
+        initiator_depth: reads,
+        ..ConnectOptions::default()
+    };
+    // The link for tallies keeps the patient defaults, whatever is being tried on the others.
+    if link < plan.links() && !plan.ud {
+        options.retry_count = plan.retry_count;
+        plan.ack_timeout.into_iter().try_for_each(|exponent| id.set_ack_timeout(exponent))?;
+    }
+    id.connect(&options)
+}

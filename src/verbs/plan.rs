@@ -1,0 +1,288 @@
+//! What a verbs run is. Like a stress plan it passes the same checks whether it comes from the
+//! command line or from a peer, and its field names are the long options'.
+
+use std::net::IpAddr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::failure::Result;
+use crate::plan::{Pace, Schedule, require};
+use crate::report::record::Role;
+use crate::sys::verbs::{MAX_GATHER, Span, UD_HEADER};
+
+pub const LARGEST_MESSAGE: u32 = 1 << 30;
+/// The page that opens every message in the delta mode.
+pub const BASE_PAGE: u32 = 16 << 10;
+/// The key that names the peer in points and options, where a gather has several.
+pub const PEER: &str = "peer";
+const MOST_PATHS: usize = 64;
+const MOST_ENTRIES: u32 = 1 << 16;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    #[default]
+    Bw,
+    Lat,
+    Gather,
+    Connect,
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Bw => "verbs bw",
+            Self::Lat => "verbs lat",
+            Self::Gather => "verbs gather",
+            Self::Connect => "verbs connect",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Op {
+    #[default]
+    Send,
+    Write,
+    Read,
+    /// Reads and writes on alternate queue pairs
+    Mixed,
+}
+
+impl Op {
+    /// What queue pair `link` does.
+    pub fn on(self, link: usize) -> Self {
+        match self {
+            Self::Mixed if link.is_multiple_of(2) => Self::Read,
+            Self::Mixed => Self::Write,
+            op => op,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub enum Wait {
+    /// Until the adapter signals a completion
+    #[default]
+    Sleep,
+    /// Poll without a pause
+    Spin,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Method {
+    /// The adapter gathers the records
+    ZeroCopy,
+    /// They are copied into one buffer first
+    CopyOut,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Gather {
+    pub records: u32,
+    pub method: Method,
+    pub delta: bool,
+    pub region_size: u64,
+    pub huge_pages: bool,
+    pub lock: bool,
+    /// The exponent of the Zipf law; zero is uniform.
+    pub theta: f64,
+    pub seed: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Plan {
+    pub kind: Kind,
+    pub op: Op,
+    /// Of a message or, in a gather, of a record.
+    pub size: u32,
+    pub ud: bool,
+    /// On each path.
+    pub queue_pairs: u32,
+    pub connecting: u32,
+    pub tx_depth: u32,
+    pub rx_depth: u32,
+    pub cq_per_qp: bool,
+    pub srq: bool,
+    /// The default is the most that both devices allow.
+    pub outstanding_reads: Option<u8>,
+    pub retry_count: u8,
+    pub rnr_retry: u8,
+    pub rnr_timer: u8,
+    /// The default is the connection manager's.
+    pub ack_timeout: Option<u8>,
+    pub resolve_retries: u8,
+    pub wait: Wait,
+    pub verify: bool,
+    /// The addresses of the paths. The shorter list goes round; an empty one is the control connection's.
+    pub from: Vec<IpAddr>,
+    pub to: Vec<IpAddr>,
+    #[serde(flatten)]
+    pub gather: Option<Gather>,
+    #[serde(flatten)]
+    pub schedule: Schedule,
+    #[serde(flatten)]
+    pub pace: Pace,
+}
+
+impl Default for Plan {
+    fn default() -> Self {
+        Self {
+            kind: Kind::Bw,
+            op: Op::Send,
+            size: 64 << 10,
+            ud: false,
+            queue_pairs: 1,
+            connecting: 64,
+            tx_depth: 250,
+            rx_depth: 500,
+            cq_per_qp: false,
+            srq: false,
+            outstanding_reads: None,
+            retry_count: 7,
+            rnr_retry: 7,
+            rnr_timer: 12,
+            ack_timeout: None,
+            resolve_retries: 2,
+            wait: Wait::Sleep,
+            verify: false,
+            from: Vec::new(),
+            to: Vec::new(),
+            gather: None,
+            schedule: Schedule::default(),
+            pace: Pace::default(),
+        }
+    }
+}
+
+impl Plan {
+    pub fn validate(&self) -> Result<()> {
+        self.schedule.validate()?;
+        self.pace.validate()?;
+        require((1..=LARGEST_MESSAGE).contains(&self.size), "--size must lie between 1 and 1G")?;
+        let pairs = if self.kind == Kind::Connect { "--connections" } else { "--queue-pairs" };
+        for (option, count) in [
+            (pairs, self.queue_pairs),
+            ("--connecting", self.connecting),
+            ("--tx-depth", self.tx_depth),
+            ("--rx-depth", self.rx_depth),
+        ] {
+            let sane = (1..=MOST_ENTRIES).contains(&count);
+            require(sane, format_args!("{option} must lie between 1 and {MOST_ENTRIES}"))?;
+        }
+        let paths = self.from.len().max(self.to.len());
+        require(paths <= MOST_PATHS, format_args!("--from and --to take at most {MOST_PATHS} addresses"))?;
+        let enough = self.schedule.count.is_none_or(|count| count >= paths as u64);
+        require(enough, "--count must be at least the number of addresses")?;
+        require(self.retry_count.max(self.rnr_retry) <= 7, "--retry-count and --rnr-retry are at most 7")?;
+        let codes = self.rnr_timer.max(self.ack_timeout.unwrap_or(0));
+        require(codes <= 31, "--rnr-timer and --ack-timeout are codes up to 31")?;
+        require(self.outstanding_reads != Some(0), "--outstanding-reads must be at least 1")?;
+        require(!self.ud || self.op == Op::Send, "--ud can only send: drop --op")?;
+        require(!self.srq || self.op == Op::Send, "--srq is for receives: add --op send")?;
+        require(
+            self.op != Op::Mixed || self.queue_pairs > 1,
+            "--op mixed alternates between queue pairs: use 'verbs bw' with -t 2 or more",
+        )?;
+        require(self.gather.is_some() == (self.kind == Kind::Gather), "a gather option is out of range")?;
+        self.gather.iter().try_for_each(|gather| self.validate_gather(gather))
+    }
+
+    fn validate_gather(&self, gather: &Gather) -> Result<()> {
+        let (least, most) = if gather.delta { (0, MAX_GATHER as u32 - 1) } else { (1, MAX_GATHER as u32) };
+        require(
+            (least..=most).contains(&gather.records),
+            format_args!("--records must lie between {least} and {most}"),
+        )?;
+        require(self.size <= 1 << 20, "a record is at most 1M: lower --size")?;
+        require(
+            (u64::from(self.size.max(BASE_PAGE))..=1 << 40).contains(&gather.region_size),
+            "--region-size must hold a record and 16k, and be at most 1024G",
+        )?;
+        require((0.0..=4.0).contains(&gather.theta), "--theta must lie between 0 and 4")?;
+        require(self.op == Op::Send && !self.ud && self.queue_pairs == 1, "a gather sends on one connection")
+    }
+
+    pub fn paths(&self) -> u16 {
+        self.from.len().max(self.to.len()).max(1) as u16
+    }
+
+    pub fn links(&self) -> usize {
+        self.queue_pairs as usize
+    }
+
+    pub fn message_bytes(&self) -> u32 {
+        match &self.gather {
+            Some(gather) => gather.records * self.size + u32::from(gather.delta) * BASE_PAGE,
+            None => self.size,
+        }
+    }
+
+    /// Operations a second on each queue pair, if the run is paced.
+    pub fn pair_rate(&self) -> Option<f64> {
+        self.pace.pair_rate(self.all_pairs(), self.message_bytes().into())
+    }
+
+    pub fn all_pairs(&self) -> u64 {
+        u64::from(self.paths()) * u64::from(self.queue_pairs)
+    }
+
+    /// Whether the passive end posts receives for the data.
+    pub fn is_two_sided(&self) -> bool {
+        self.op == Op::Send && self.kind != Kind::Connect
+    }
+
+    /// Whether each write is followed by a read of the same place, to check it.
+    pub fn reads_back(&self) -> bool {
+        self.verify && matches!(self.op, Op::Write | Op::Mixed)
+    }
+
+    /// The receives that one passive worker keeps posted for the data.
+    pub fn receives(&self) -> u64 {
+        let queues = if self.srq { 1 } else { u64::from(self.queue_pairs) };
+        u64::from(self.is_two_sided()) * queues * u64::from(self.rx_depth)
+    }
+
+    /// How one worker's buffer is divided. Work in flight shares one slot, unless its data matters.
+    pub fn slots(&self, role: Role) -> Slots {
+        let window = u64::from(self.queue_pairs) * u64::from(self.tx_depth);
+        let count = match role {
+            Role::Active if self.gather.is_some() => window,
+            _ if !self.verify => 1,
+            Role::Active => window * (1 + u64::from(self.reads_back())),
+            Role::Passive if self.is_two_sided() => self.receives(),
+            Role::Passive => window,
+        };
+        let header = if self.ud && role == Role::Passive { UD_HEADER } else { 0 };
+        Slots { count, length: self.message_bytes() + header }
+    }
+
+    /// The bytes that all the workers of one end allocate for data.
+    pub fn memory(&self, role: Role) -> u64 {
+        let records = self.gather.as_ref().filter(|_| role == Role::Active || self.verify);
+        let each = self.slots(role).bytes().saturating_add(records.map_or(0, |gather| gather.region_size));
+        each.saturating_mul(self.paths().into())
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Slots {
+    pub count: u64,
+    pub length: u32,
+}
+
+impl Slots {
+    pub fn bytes(self) -> u64 {
+        self.count.saturating_mul(self.length.into())
+    }
+
+    /// Slot numbers go round.
+    #[inline]
+    pub fn span(self, slot: u64) -> Span {
+        Span { offset: (slot % self.count * u64::from(self.length)) as usize, length: self.length }
+    }
+}
