@@ -20,4 +20,5 @@ pub mod text;
 pub mod time;
 pub mod transport;
 pub mod units;
+pub mod verbs;
 pub mod wire;

@@ -4,6 +4,7 @@ pub mod common;
 mod run;
 mod spelling;
 mod tether;
+mod verbs;
 mod workload;
 
 use std::ffi::OsString;
@@ -58,6 +59,9 @@ enum Command {
     Compare(compare::Args),
     /// Draw result files as one self-contained HTML page
     Report(report::Args),
+    /// Measure the RDMA fabric under RDS, against an ordinary passive end
+    #[command(subcommand)]
+    Verbs(Box<verbs::Command>),
 }
 
 /// The whole command line, for the manual and the shell completions.
@@ -75,6 +79,7 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> Status {
             Command::Mesh(args) => mesh::run(&args),
             Command::Compare(args) => compare::run(&args),
             Command::Report(args) => report::run(&args),
+            Command::Verbs(command) => command.run(),
         }),
         Err(error) => {
             let _ = error.print();

@@ -137,7 +137,8 @@ impl RunArgs {
         };
         let figures = self.local || (is_active && self.load.asks_for_figures());
         self.results.add_text(&mut end.reporter, &sweep, self.load.schedule(), figures, |reporter| {
-            reporter.add(Table::new(self.show_histogram))
+            reporter.add(Table::new(self.show_histogram));
+            reporter.add(crate::report::verbs::Table::default());
         });
         if self.reset {
             let peer = peer

@@ -10,6 +10,7 @@ pub mod report;
 pub mod reset;
 pub mod stress;
 pub mod sweep;
+pub mod verbs;
 
 use crate::failure::{Context as _, Result};
 use crate::report::Reporter;

@@ -178,6 +178,7 @@ fn serve_offer(session: &mut Session<'_>, offer: &Offer, terms: Terms) -> Summar
     let served = match (offer.requires.first(), offer.test.as_str()) {
         (Some(feature), _) => Err(too_new(feature)),
         (None, plan::TEST) => stress::serve(session, start.clone(), offer, terms),
+        (None, test) if super::verbs::serves(test) => super::verbs::serve(session, start.clone(), offer),
         (None, test) => Err(too_new(test)),
     };
     // Any refusal may quote the offer.

@@ -10,6 +10,8 @@ pub mod notices;
 mod perfdata;
 pub mod record;
 pub mod sweep_table;
+pub mod verbs;
+pub mod verbs_gather;
 
 use record::{Event, EventKind, Record, Summary};
 
