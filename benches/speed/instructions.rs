@@ -6,7 +6,7 @@ use rds_stress::failure::{Context, Result};
 use crate::process::{self, OURS, Process, is_installed, number_in, run};
 use crate::score::{Series, Target, skip};
 
-const EXCHANGES: u64 = 8192;
+const EXCHANGES: u64 = 4096;
 
 fn instructions(options: &str, count: u64) -> Result<f64> {
     let folder = tempfile::tempdir().cannot("make a folder")?;

@@ -19,6 +19,7 @@ use crate::time::Moment;
 
 /// How long workers get to free their regions and leave before they are killed.
 const PATIENCE_AT_EXIT: Duration = Duration::from_secs(3);
+const PATIENCE_PER_WORKER: Duration = Duration::from_millis(500);
 /// Workers run below their parent, so that it samples on time.
 const NICENESS: i32 = 5;
 
@@ -161,7 +162,7 @@ impl Crew {
     /// Returns when every worker has gone. Their desks stay readable.
     pub fn dismiss(&mut self) {
         self.order(Phase::Exit, Moment::now());
-        let deadline = Moment::now() + PATIENCE_AT_EXIT;
+        let deadline = Moment::now() + PATIENCE_AT_EXIT + PATIENCE_PER_WORKER * self.workers.len() as u32;
         while self.workers.iter().any(|worker| worker.state() == State::Running) && Moment::now() < deadline {
             std::thread::sleep(Duration::from_millis(1));
             self.workers.iter_mut().for_each(Child::update);
