@@ -133,10 +133,6 @@ impl Engine<'_> {
         }
         if is_ack {
             order.region = Cookie::from_wire(header.cookie.get());
-            // Behind the software fence, the C tool can put a later request's slot in an ack.
-            if !workload.rdma_use_fence && !setup.dialect.is_ours() {
-                order.slot = self.pairs[peer.index()].oldest;
-            }
         } else if order.op != RdmaOp::None {
             expect("count of RDMA cookies", true, cookie.is_some())?;
             order.region = cookie;
@@ -189,7 +185,12 @@ impl Engine<'_> {
     #[inline(always)]
     fn accept(&mut self, peer: TaskId, arrival: &Arrival, now: Moment, memory: &Arena) {
         if arrival.is_ack {
-            self.accept_ack(peer, arrival, now, memory)
+            let mut ack = *arrival;
+            // Behind the software fence, the C tool can put a later request's slot in an ack.
+            if !self.setup.workload.rdma_use_fence && !self.setup.dialect.is_ours() {
+                ack.order.slot = self.pairs[peer.index()].oldest;
+            }
+            self.accept_ack(peer, &ack, now, memory)
         } else {
             self.accept_request(peer, &arrival.order, now)
         }
