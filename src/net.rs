@@ -61,6 +61,10 @@ pub fn is_local(address: SocketAddr) -> bool {
     address.ip().is_loopback() || source_for(address).is_ok_and(|source| source.ip() == address.ip())
 }
 
+pub fn cannot_bind(address: SocketAddr) -> bool {
+    UdpSocket::bind(with_port(address, 0)).is_err_and(|error| error.kind() == io::ErrorKind::AddrNotAvailable)
+}
+
 pub fn not_local(address: IpAddr) -> String {
     format!("{address} is not an address of this host: give -r one that 'ip address' shows")
 }

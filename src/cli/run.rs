@@ -17,6 +17,7 @@ use crate::failure::{Failure, Result};
 use crate::plan::{Plan, TransportChoice, require};
 use crate::report::classic::Table;
 use crate::supervisor::Preferences;
+use crate::text;
 use crate::units::{parse_duration, parse_number};
 use crate::wire::header;
 
@@ -147,7 +148,11 @@ impl RunArgs {
         }
         end.preferences = Preferences {
             abort_after: self.process.abort_after.filter(|delay| !delay.is_zero()),
-            cancel_sent_to: self.process.cancel_sent_to,
+            cancel_sent_to: self.process.cancel_sent_to.then_some(if self.results.json {
+                text::warn
+            } else {
+                text::say
+            }),
             persistent: self.passive.persist,
             ..self.results.preferences(&self.load)?
         };
@@ -161,12 +166,13 @@ impl RunArgs {
         let mut addresses = self.addresses.clone();
         // A local run has free ports whatever -p says.
         addresses.port = addresses.port.max(self.local.into());
-        let errand = Errand {
-            test: self.plan(peer.ip())?,
-            sweep,
-            call: addresses.call(local, peer)?,
-            peer_cpus: self.load.peer_cpus(),
-        };
+        let call = addresses.call(local, peer)?;
+        // Other mistakes on the command line must not use up the passive end.
+        let is_too_large = !self.local && self.workload.to_workload(0).is_too_large();
+        let test = self
+            .plan(peer.ip())
+            .map_err(|failure| if is_too_large { active::decline(end, &call, failure) } else { failure })?;
+        let errand = Errand { test, sweep, call, peer_cpus: self.load.peer_cpus() };
         if self.local {
             local::run(end, errand, self.workload.transport.is_none())
         } else {

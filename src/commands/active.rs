@@ -7,11 +7,12 @@ use super::End;
 use super::sweep::Sweep;
 use crate::control::dial::{Call, dial};
 use crate::failure::{Failure, Result, Status};
-use crate::host;
 use crate::plan::{Plan, Schedule, options_of};
+use crate::report::Reporter;
 use crate::report::record::{Fields, Role, Start, Summary};
 use crate::supervisor::Session;
 use crate::wire::channel::{self, Accept, Message, Offer};
+use crate::{host, net};
 
 /// The plan of a kind of test, as the active end runs it.
 pub trait Test: Serialize + DeserializeOwned {
@@ -49,6 +50,9 @@ pub fn at_point<T: Test>(test: &T, point: &Fields) -> Result<T> {
 
 pub fn run<T: Test>(end: &mut End, errand: &Errand<T>) -> Result<()> {
     let Errand { test, sweep, call, .. } = errand;
+    if let Some(from) = call.from.filter(|from| net::cannot_bind(*from)) {
+        return Err(decline(end, &Call { from: None, ..*call }, Failure::new(net::not_local(from.ip()))));
+    }
     end.start_soakers()?;
     let opening = test.opening(call);
     if opening.show_params {
@@ -65,6 +69,17 @@ pub fn run<T: Test>(end: &mut End, errand: &Errand<T>) -> Result<()> {
     };
     session.peer.part();
     outcome
+}
+
+/// Tells a passive end of ours why there will be no run, so that it does not wait for ever, and
+/// returns that failure.
+pub fn decline(end: &mut End, call: &Call, failure: Failure) -> Failure {
+    let opening = Plan { port: call.to.port(), ..Plan::default() };
+    if let Ok(mut peer) = dial(call, &opening, &mut end.signals, &mut Reporter::default()) {
+        peer.refuse(&failure);
+        peer.part();
+    }
+    failure
 }
 
 pub fn needs_our_peer(what: &str) -> Failure {

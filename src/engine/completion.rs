@@ -34,10 +34,16 @@ impl Engine<'_> {
         }
         if let Err(error) = outcome {
             self.stats.failed_sends[error as usize].add(1);
-            // A reset drops sends, and under async send it also ends them in remote errors. A
-            // repeated operation meets one if the first arrived and the peer has freed the region.
-            let curable = self.setup.workload.async_send || repeated;
-            if !(error == SendError::Dropped || (error == SendError::Remote && curable)) {
+            // A reset drops sends. `--async` is for riding out a broken link too, which ends them
+            // in remote and other errors. And a repeated operation meets a remote error if the
+            // first arrived and the peer has freed the region.
+            let curable = match error {
+                SendError::Dropped => true,
+                SendError::Remote => self.setup.workload.async_send || repeated,
+                SendError::Other => self.setup.workload.async_send,
+                SendError::Cancelled => false,
+            };
+            if !curable {
                 let detail = format!("expected success, received the status '{}'", error.name());
                 self.fault(Fault::new(FaultKind::Failed, peer, seq, detail), 1);
             }

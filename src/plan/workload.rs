@@ -163,6 +163,11 @@ impl Workload {
         self.message_bytes() + self.region_bytes()
     }
 
+    /// Whether a message or an operation is beyond what any kernel takes.
+    pub fn is_too_large(&self) -> bool {
+        self.region_bytes().max(self.largest_message() as u64) > limits::BYTES.into()
+    }
+
     /// The socket buffers that a task asks for.
     pub fn buffer_bytes(&self) -> u64 {
         2 * self.window() as u64 * self.message_bytes()

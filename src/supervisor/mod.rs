@@ -41,7 +41,8 @@ pub struct Preferences {
     pub gates: Gates,
     pub show_outliers: Option<Duration>,
     pub abort_after: Option<Duration>,
-    pub cancel_sent_to: bool,
+    /// With `--cancel-sent-to`, how tasks print their timings, since their parent may be gone.
+    pub cancel_sent_to: Option<fn(String)>,
     /// A passive end's own `--stall-timeout`, which outranks its client's.
     pub stall_timeout: Option<Duration>,
     /// A passive end that has other clients to serve gives up on a silent one, whatever that asks.

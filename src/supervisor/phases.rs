@@ -193,7 +193,7 @@ impl Run<'_, '_> {
             return self.leave_c_peer(now).map(|()| false);
         }
         // Cancelling is worth timing only with traffic in flight.
-        if self.session.preferences.cancel_sent_to && self.session.signals.interrupt().is_some() {
+        if self.session.preferences.cancel_sent_to.is_some() && self.session.signals.interrupt().is_some() {
             return Ok(false);
         }
         self.last_progress = now;

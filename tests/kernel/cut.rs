@@ -27,7 +27,7 @@ fn has_rdma(output: &Output, after: usize) -> bool {
 
 #[test]
 #[ignore = "needs a pair of guests"]
-fn a_cut_link_ends_in_recovery_or_a_named_failure_and_leaves_rds_working() {
+fn a_cut_link_ends_in_recovery_or_a_stall_report_and_leaves_rds_working() {
     let index = std::env::var("GUEST_INDEX").expect("run this under tests/kernel/guest --pair");
     shell("modprobe -a rdma_rxe rds_rdma && rdma link add rxe0 type rxe netdev eth0");
     let end = start_end(&index, "first", "--warmup 0 --stall-timeout 20");
@@ -45,9 +45,7 @@ fn a_cut_link_ends_in_recovery_or_a_named_failure_and_leaves_rds_working() {
     match &summary.error {
         None => assert!(output.exits(0).summary().outages.count > 0, "{output}"),
         Some(error) => {
-            // An operation in flight fails instead, and word of that may not cross the cut link.
-            let causes = ["stalled: ", "failed send", "its control connection closed"];
-            assert!(causes.into_iter().any(|cause| error.contains(cause)), "{output}");
+            assert!(error.contains("stalled: "), "{output}");
             output.exits(1);
         }
     }

@@ -59,7 +59,6 @@ fn each_mode_reads_or_writes_as_it_says() {
     assert_eq!(totals.rdma_bytes_in, 0, "the responder reads, so the data leaves the active end");
 }
 
-/// Without `-v`: on soft-RoCE an unfenced read can be notified before its data is there.
 #[test]
 #[ignore = "needs root and soft-RoCE"]
 fn the_software_fence_sends_each_read_on_a_message_of_its_own() {
@@ -70,6 +69,9 @@ fn the_software_fence_sends_each_read_on_a_message_of_its_own() {
     let Moved { read, written, .. } = witness(|| link.start(&options).finish().are_sound("rds-ib"));
     assert!(read > 0 && written > 0);
     assert!(queued.growth() >= 4 * COUNT + read / 8192);
+    let verified = link.start(&format!("{options} -v")).finish();
+    assert!(verified.active.stdout.contains("fencing reads for -v"));
+    verified.are_sound("rds-ib");
 }
 
 #[test]

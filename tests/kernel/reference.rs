@@ -58,9 +58,7 @@ impl Reference {
     fn interoperates(&self, link: &Link, role: Role, options: &str) {
         println!("{:?} as the {role:?} end: {options}", self.release);
         let moved = ["recv_rdma_bytes", "send_rdma_bytes"].map(Counter::watch);
-        // On soft-RoCE an unfenced read can be notified before its data is there, and -v sees that.
-        let verify = if options.contains("--rdma-use-fence 0") { "" } else { "-v" };
-        let (theirs, ours) = self.start(link, role, &format!("{verify} -T 1 {options}"));
+        let (theirs, ours) = self.start(link, role, &format!("-v -T 1 {options}"));
         let (ours, theirs) = (ours.finish(), theirs.finish());
         assert!(ours.status == Some(0) && theirs.status == Some(0), "{ours}\n{theirs}");
         let summary = ours.is_healthy().summary();

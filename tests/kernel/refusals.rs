@@ -53,15 +53,13 @@ fn an_address_that_is_not_local() {
     link.active.start(&format!("-r {stranger} -s {stranger}")).finish().exits(1).complains(cure);
 }
 
-/// No peer is called for these: they are mistakes on any kernel.
 #[test]
 #[ignore = "needs root and RDS"]
 fn more_than_a_mebibyte() {
     let mut lab = Lab::enter();
     let link = lab.loopback();
     for options in ["-q 1025k", "-a 1025k", "-D 512k -I 3"] {
-        let arguments = format!("{} -p {} {options}", link.route(), free_port());
-        link.active.start(&arguments).finish().exits(2).complains("at most 1 MiB: lower");
+        link.start_with("", options).finish().refused([2, 1], &["at most 1 MiB: lower"]);
     }
 }
 

@@ -94,7 +94,7 @@ fn tasks_cancel_what_they_sent_once_the_parent_has_aborted() {
     ends.active.exits(-(Signal::SIGALRM as i32));
     let report = format!("RDS_CANCEL_SENT_TO({}:", link.passive.address);
     let reports =
-        ends.active.stderr.lines().filter(|line| line.starts_with(&report) && line.ends_with(" msec"));
+        ends.active.stdout.lines().filter(|line| line.starts_with(&report) && line.ends_with(" msec"));
     assert_eq!(reports.count(), 2 * 2, "{}", ends.active);
     ends.passive.exits(1);
 }

@@ -194,8 +194,9 @@ conforms!(simulated, soft);
 
 /// The loopback transport has neither notices nor RDMA.
 #[test]
-#[ignore = "needs the rds module"]
+#[ignore = "needs root and RDS"]
 fn kernel_loopback_messages_arrive_whole_and_in_order() {
+    assert!(std::process::Command::new("modprobe").arg("rds").status().unwrap().success());
     let (workload, any) = (workload(), "127.0.0.1:0".parse().unwrap());
     let kernel = Kernel::probe(&workload, any, any).unwrap();
     let mut free = (20_000..30_000).filter_map(|port| {

@@ -184,7 +184,7 @@ fn a_tethered_run_ends_with_its_stdin_and_not_before() {
 fn after_an_abort_each_task_cancels_what_it_sent_to_each_peer() {
     let [active, passive] = Ends::start("-t 2 --abort-after 0.2 --cancel-sent-to", "").finish();
     assert_eq!(
-        active.exits(-(Signal::SIGALRM as i32)).stderr.matches("RDS_CANCEL_SENT_TO").count(),
+        active.exits(-(Signal::SIGALRM as i32)).stdout.matches("RDS_CANCEL_SENT_TO").count(),
         4,
         "{active}"
     );

@@ -5,6 +5,7 @@ use std::time::Duration;
 use super::carriage::{Berth, Berths, Carriage};
 use crate::engine::{Dialect, Setup};
 use crate::failure::{Context, Failure, Result};
+use crate::net;
 use crate::plan::{Plan, Route, TaskId, Workload};
 use crate::report::record::{Buffers, Event, EventKind, Role, Start, Summary};
 use crate::supervisor::{self, Crew, Extras, Means, Profile, Resets, Session};
@@ -18,7 +19,6 @@ use crate::transport::rds::{Notices, Rds};
 use crate::transport::soft::remote_reset::Doorbell;
 use crate::transport::soft::{self, Soft, Wiring};
 use crate::wire::header::Seq;
-use crate::{net, text};
 
 pub struct Launch<'a> {
     pub plan: &'a Plan,
@@ -40,7 +40,7 @@ impl Launch<'_> {
         }
         let mut crew = Crew::new(workload.tasks, self.cpus)?;
         for berth in berths.all {
-            crew.hire(berth.raw_fd().as_slice(), preferences.cancel_sent_to, |task, post| {
+            crew.hire(berth.raw_fd().as_slice(), preferences.cancel_sent_to.is_some(), |task, post| {
                 let setup = self.setup(session.role, task, preferences.show_outliers);
                 self.work(setup, berth, post, preferences.cancel_sent_to)
             })?;
@@ -146,7 +146,7 @@ impl Launch<'_> {
     }
 
     /// In the child. This is the one place where the transport is chosen; the loop is generic.
-    fn work(&self, setup: Setup, berth: Berth, post: Post<'_>, cancel: bool) -> Result<()> {
+    fn work(&self, setup: Setup, berth: Berth, post: Post<'_>, cancel: Option<fn(String)>) -> Result<()> {
         let workload = &self.plan.workload;
         match berth {
             Berth::Kernel(socket, kernel) => {
@@ -176,22 +176,27 @@ impl Launch<'_> {
         }
     }
 
-    fn drive(&self, setup: Setup, transport: impl Transport, post: Post<'_>, cancel: bool) -> Result<()> {
+    fn drive(
+        &self,
+        setup: Setup,
+        transport: impl Transport,
+        post: Post<'_>,
+        cancel: Option<fn(String)>,
+    ) -> Result<()> {
         let tasks = self.plan.workload.tasks;
         let share = self.plan.schedule.share_of_count(setup.task.0, tasks);
-        let mut task = Task::new(setup, share, cancel, transport, post)?;
+        let mut task = Task::new(setup, share, cancel.is_some(), transport, post)?;
         let ending = task.run()?;
         // After a drain there is nothing left to cancel.
-        if cancel && (ending == Ending::Orphaned || !task.post.desk.has_reached(Phase::Settle)) {
+        if let Some(print) = cancel
+            && (ending == Ending::Orphaned || !task.post.desk.has_reached(Phase::Settle))
+        {
             for peer in TaskId::all(tasks) {
                 let start = Moment::now();
                 task.transport.cancel(peer).inspect_err(Failure::show)?;
                 let (address, millis) =
                     (net::classic(self.route.peer_task(peer)), Moment::now().since(start).as_millis());
-                text::warn(format_args!(
-                    "RDS_CANCEL_SENT_TO({address})[{}] took {millis} msec",
-                    std::process::id()
-                ));
+                print(format!("RDS_CANCEL_SENT_TO({address})[{}] took {millis} msec", std::process::id()));
             }
         }
         Ok(())

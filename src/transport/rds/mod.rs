@@ -13,7 +13,7 @@ use nix::poll::{PollFd, PollFlags};
 pub use setup::{Kernel, Notices, bind, open, transport_name};
 use socket2::SockAddr;
 
-use super::{Cookie, Event, Outgoing, Rdma, SendError, Sent, Token, Transport};
+use super::{Cookie, Direction, Event, Outgoing, Rdma, SendError, Sent, Token, Transport};
 use crate::failure::{Context, Failure, Result};
 use crate::plan::{Route, TaskId, Workload};
 use crate::sys::arena::Arena;
@@ -112,7 +112,13 @@ impl Rds {
             Some(Rdma::Offer { buffer, use_once }) => self.control.map(memory, buffer, use_once),
             Some(Rdma::Share(cookie)) => self.control.share(cookie.get()),
             Some(Rdma::Operate(op)) => {
-                self.control.operation(op.direction, op.region.get(), memory, op.local, token.into())
+                let direction = match op.direction {
+                    Direction::Read { fence } => {
+                        Direction::Read { fence: fence || self.kernel.fence_all_reads }
+                    }
+                    Direction::Write => Direction::Write,
+                };
+                self.control.operation(direction, op.region.get(), memory, op.local, token.into())
             }
             None => {}
         }

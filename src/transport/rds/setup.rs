@@ -2,13 +2,13 @@
 //!
 //! Every refusal is one sentence with the cause and the cure.
 
-use std::net::{SocketAddr, UdpSocket};
+use std::net::SocketAddr;
 
 use nix::errno::Errno;
 use nix::sys::resource::{Resource, getrlimit};
 
 use crate::failure::{Context, Failure, Result, Status};
-use crate::plan::{TransportChoice, Workload};
+use crate::plan::{RdmaMode, TransportChoice, Workload};
 use crate::report::record::Buffers;
 use crate::sys::arena::page_size;
 use crate::sys::rds::{Carrier, Flavour, Socket};
@@ -36,6 +36,9 @@ pub struct Kernel {
     pub notices: Notices,
     /// Regions are registered by `RDS_GET_MR` and not by the send that offers them.
     pub get_mr: bool,
+    /// Reads are fenced even under the software fence. Mainline can notify an unfenced read before
+    /// its data has arrived, and `-v` would then check too early.
+    pub fence_all_reads: bool,
     pub buffers: Buffers,
 }
 
@@ -82,7 +85,7 @@ fn bind_bare(choice: TransportChoice, address: SocketAddr) -> Result<Option<Sock
         Ok(()) => Ok(Some(socket)),
         Err(Errno::EADDRINUSE) => Ok(None),
         Err(Errno::EADDRNOTAVAIL | Errno::ENOPROTOOPT) => {
-            Err(Failure::new(if UdpSocket::bind((ip, 0)).is_err() {
+            Err(Failure::new(if crate::net::cannot_bind(address) {
                 crate::net::not_local(ip)
             } else if choice == TransportChoice::RdsIb {
                 format!(
@@ -186,8 +189,17 @@ impl Kernel {
             }
         };
         let wants_get_mr = workload.rdma_use_get_mr || workload.rdma_cache_mrs;
-        let kernel =
-            Self { flavour, carrier, notices, get_mr: wants_get_mr && flavour != Flavour::Mainline, buffers };
+        let has_reads = workload.has_rdma() && workload.rdma_mode != RdmaMode::Write;
+        let fence_all_reads =
+            flavour == Flavour::Mainline && has_reads && workload.verify && !workload.rdma_use_fence;
+        let kernel = Self {
+            fence_all_reads,
+            flavour,
+            carrier,
+            notices,
+            get_mr: wants_get_mr && flavour != Flavour::Mainline,
+            buffers,
+        };
         kernel.check_room(workload)?;
         Ok(kernel)
     }
@@ -245,7 +257,8 @@ impl Kernel {
         } else {
             "--rdma-use-get-mr: this kernel has no GET_MR; using the MAP control message"
         });
-        notices.into_iter().chain(regions).collect()
+        let fence = self.fence_all_reads.then_some("--rdma-use-fence 0: this kernel can notify a read before its data is there; fencing reads for -v");
+        notices.into_iter().chain(regions).chain(fence).collect()
     }
 
     /// The C tool's warnings about small socket buffers, in its words, which scripts may filter.
