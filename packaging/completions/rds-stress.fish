@@ -101,18 +101,228 @@ complete -c rds-stress -n "__fish_rds_stress_needs_command" -l cancel-sent-to -d
 complete -c rds-stress -n "__fish_rds_stress_needs_command" -l tether -d 'Treat the end of stdin as SIGTERM, so as not to outlive an ssh session'
 complete -c rds-stress -n "__fish_rds_stress_needs_command" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c rds-stress -n "__fish_rds_stress_needs_command" -f -a "check" -d 'Say what this host\'s RDS can do, and how to mend what it cannot'
+complete -c rds-stress -n "__fish_rds_stress_needs_command" -f -a "mesh" -d 'Test the links between many hosts, and find the bad ones'
 complete -c rds-stress -n "__fish_rds_stress_needs_command" -f -a "compare" -d 'Compare two result files, point by point'
 complete -c rds-stress -n "__fish_rds_stress_needs_command" -f -a "report" -d 'Draw result files as one self-contained HTML page'
+complete -c rds-stress -n "__fish_rds_stress_needs_command" -f -a "verbs" -d 'Measure the RDMA fabric under RDS, against an ordinary passive end'
 complete -c rds-stress -n "__fish_rds_stress_needs_command" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
 complete -c rds-stress -n "__fish_rds_stress_using_subcommand check" -s r -l recv-addr -d 'Check only this local address' -r
 complete -c rds-stress -n "__fish_rds_stress_using_subcommand check" -s s -l send-addr -d 'Send RDS pings to this peer, whose kernel answers them by itself' -r
 complete -c rds-stress -n "__fish_rds_stress_using_subcommand check" -l json -d 'Write the findings as one line of JSON'
 complete -c rds-stress -n "__fish_rds_stress_using_subcommand check" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand mesh" -l hosts -d 'Hosts, such as \'a,b,node[01-16]\'. Where the RDS addresses are not the login name, write LOGIN=ADDRESS, or LOGIN=ADDRESS+ADDRESS for two rails' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand mesh" -l hostfile -d 'A file of hosts as for --hosts, on any number of lines and with # comments (\'-\' reads standard input)' -r -F
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand mesh" -l pattern -d 'Which links to test, and which of them at the same time' -r -f -a "pairs\t'Every pair, with each host in one pair at a time'
+incast\t'Every other host to the first one, at once'
+all\t'Every pair at once'"
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand mesh" -l parallel -d 'Test at most N links at the same time' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand mesh" -l launcher -d 'What runs a command on {host} and passes standard input to it, such as \'kubectl exec -i {host} --\'. \'local\' runs every end on this host' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand mesh" -l launch-timeout -d 'How long a host may take to log in, and again to listen' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand mesh" -l program -d 'Where rds-stress is on the hosts [default: where it is here, or else on their PATH]' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand mesh" -s p -l port -d 'Use the ports from this one up, for hosts behind a firewall [default: any free ports]' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand mesh" -l output -d 'Write the JSON Lines to FILE, for \'rds-stress report\' and \'rds-stress compare\'' -r -F
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand mesh" -l json -d 'Print JSON Lines in place of the matrix'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand mesh" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c rds-stress -n "__fish_rds_stress_using_subcommand compare" -l fail-on-regression -d 'Exit with status 4 if a rate or latency in B is more than PERCENT worse, unless repeats show that to be noise, or if a run in B failed or did not finish' -r
 complete -c rds-stress -n "__fish_rds_stress_using_subcommand compare" -s h -l help -d 'Print help'
 complete -c rds-stress -n "__fish_rds_stress_using_subcommand report" -s o -l output -d 'Where to write the page (\'-\' for standard output)' -r -F
 complete -c rds-stress -n "__fish_rds_stress_using_subcommand report" -s h -l help -d 'Print help'
-complete -c rds-stress -n "__fish_rds_stress_using_subcommand help; and not __fish_seen_subcommand_from check compare report help" -f -a "check" -d 'Say what this host\'s RDS can do, and how to mend what it cannot'
-complete -c rds-stress -n "__fish_rds_stress_using_subcommand help; and not __fish_seen_subcommand_from check compare report help" -f -a "compare" -d 'Compare two result files, point by point'
-complete -c rds-stress -n "__fish_rds_stress_using_subcommand help; and not __fish_seen_subcommand_from check compare report help" -f -a "report" -d 'Draw result files as one self-contained HTML page'
-complete -c rds-stress -n "__fish_rds_stress_using_subcommand help; and not __fish_seen_subcommand_from check compare report help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and not __fish_seen_subcommand_from bw lat gather connect help" -s h -l help -d 'Print help'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and not __fish_seen_subcommand_from bw lat gather connect help" -f -a "bw" -d 'Streaming bandwidth'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and not __fish_seen_subcommand_from bw lat gather connect help" -f -a "lat" -d 'The time from posting one operation to its completion [default: --count 1000]'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and not __fish_seen_subcommand_from bw lat gather connect help" -f -a "gather" -d 'Is it faster to let the adapter gather records, or to copy them first? [default: -T 1 --warmup 0.25]'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and not __fish_seen_subcommand_from bw lat gather connect help" -f -a "connect" -d 'Open many connections at once, and time each step'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and not __fish_seen_subcommand_from bw lat gather connect help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from bw" -l op -d 'The operation [default: write, or send with --ud or --srq]' -r -f -a "send\t''
+write\t''
+read\t''
+mixed\t'Reads and writes on alternate queue pairs'"
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from bw" -s q -l size -d 'Bytes in a message, up to 1G [default: 64k, or the MTU with --ud]' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from bw" -s t -l queue-pairs -d 'Queue pairs on each path [default: 1, or 2 with --op mixed]' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from bw" -l connecting -d 'The most queue pairs that connect at once on a path' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from bw" -s d -l tx-depth -d 'Operations in flight on each queue pair' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from bw" -l rx-depth -d 'Receives posted on each queue pair, or on the shared queue' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from bw" -l outstanding-reads -d 'Reads that the adapter has under way on a queue pair [default: the devices\' limit]' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from bw" -l sweep -d 'Run once for each value of size, d, t or rate, as in size=64..1M (doubling) or t=1,4,16' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from bw" -l to -d 'The peer\'s RDMA addresses, with a worker for each [default: that of -s]' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from bw" -l from -d 'The local addresses, paired with those in turn [default: by the routes]' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from bw" -l wait -d 'How to wait for a completion [default: spin for lat, otherwise sleep]' -r -f -a "sleep\t'Until the adapter signals a completion'
+spin\t'Poll without a pause'"
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from bw" -l retry-count -d 'Resends after a time-out, up to 7' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from bw" -l ack-timeout -d 'The time-out, as 4.096 us * 2^N [default: the connection manager\'s]' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from bw" -l rnr-retry -d 'Resends when the peer has no receive posted; 7 is without end' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from bw" -l rnr-timer -d 'The pause before those, in InfiniBand\'s code: 1 is 10 us, 12 is 0.64 ms, 31 is 492 ms' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from bw" -s r -l recv-addr -d 'The local address [default: that of the control connection]' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from bw" -s s -l send-addr -d 'The peer\'s address or name; makes this the active end' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from bw" -s p -l port -d 'The control port; the tasks use those above it. At the passive end, 0 takes any free ports' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from bw" -l connect-retries -d 'Try a refused or unreachable control connection again, once a second' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from bw" -l connect-timeout -d 'Give up on an attempt to connect after this long' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from bw" -s T -l time -d 'The measured time [default: endless]' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from bw" -l count -d 'Stop after this many requests per end' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from bw" -l warmup -d 'Uncounted traffic before the measurement [default: 2, or 0 with --count]' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from bw" -l interval -d 'The time between rows [default: 1]' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from bw" -l rate -d 'Pace each end to this many requests a second' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from bw" -l bandwidth -d 'Pace each pair to this many bytes a second, acks and RDMA included' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from bw" -l stall-timeout -d 'Fail when a pair makes no progress for this long; 0 is never [default: 30]' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from bw" -l cpus -d 'Pin this end\'s tasks to these CPUs in turn, as in 0,2,8-11' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from bw" -l peer-cpus -d 'The same for the passive end\'s tasks' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from bw" -l repeat -d 'Run each point this many times, and show the spread and a 95% interval' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from bw" -l max-memory -d 'Refuse a run that needs more memory at this end [default: what is available]' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from bw" -l show-outliers -d 'Print a line on stderr for each round trip slower than this' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from bw" -l output -d 'Write JSON Lines to this file, beside the table' -r -F
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from bw" -l hdr-log -d 'Write each interval\'s round trips to this file as an HdrHistogram log' -r -F
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from bw" -l label -d 'A name for the run, stored with its results' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from bw" -l min-rate -d 'Exit with status 4 below this many requests a second' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from bw" -l max-rtt -d 'Exit with status 4 above this latency, as in p99=500us or max=2ms; may be repeated' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from bw" -l ud -d 'Send unreliable datagrams, and show how many were lost'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from bw" -l cq-per-qp -d 'A completion queue for each queue pair, rather than one for the device'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from bw" -l srq -d 'Receive through one shared queue'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from bw" -s v -l verify -d 'Check all data; writes are read back for that'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from bw" -l poisson -d 'Space paced requests at random rather than evenly'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from bw" -s c -l report-cpu -d 'Measure CPU use with a lowest-priority spinning process on each CPU'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from bw" -l show-latency -d 'Print percentiles and outliers for each interval, and the whole picture at the end'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from bw" -l per-task -d 'Print each task\'s figures, with the slowest, the fastest and the spread'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from bw" -l json -d 'Write JSON Lines to stdout, and nothing else'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from bw" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from lat" -l op -d 'The operation' -r -f -a "send\t''
+write\t''
+read\t''
+mixed\t'Reads and writes on alternate queue pairs'"
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from lat" -s q -l size -d 'Bytes in a message' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from lat" -l max-size -d 'Where --all ends' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from lat" -l sweep -d 'Run once for each value of size or rate, as in size=2,64,4k' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from lat" -l to -d 'The peer\'s RDMA addresses, with a worker for each [default: that of -s]' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from lat" -l from -d 'The local addresses, paired with those in turn [default: by the routes]' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from lat" -l wait -d 'How to wait for a completion [default: spin for lat, otherwise sleep]' -r -f -a "sleep\t'Until the adapter signals a completion'
+spin\t'Poll without a pause'"
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from lat" -l retry-count -d 'Resends after a time-out, up to 7' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from lat" -l ack-timeout -d 'The time-out, as 4.096 us * 2^N [default: the connection manager\'s]' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from lat" -l rnr-retry -d 'Resends when the peer has no receive posted; 7 is without end' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from lat" -l rnr-timer -d 'The pause before those, in InfiniBand\'s code: 1 is 10 us, 12 is 0.64 ms, 31 is 492 ms' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from lat" -s r -l recv-addr -d 'The local address [default: that of the control connection]' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from lat" -s s -l send-addr -d 'The peer\'s address or name; makes this the active end' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from lat" -s p -l port -d 'The control port; the tasks use those above it. At the passive end, 0 takes any free ports' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from lat" -l connect-retries -d 'Try a refused or unreachable control connection again, once a second' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from lat" -l connect-timeout -d 'Give up on an attempt to connect after this long' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from lat" -s T -l time -d 'The measured time [default: endless]' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from lat" -l count -d 'Stop after this many requests per end' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from lat" -l warmup -d 'Uncounted traffic before the measurement [default: 2, or 0 with --count]' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from lat" -l interval -d 'The time between rows [default: 1]' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from lat" -l rate -d 'Pace each end to this many requests a second' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from lat" -l bandwidth -d 'Pace each pair to this many bytes a second, acks and RDMA included' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from lat" -l stall-timeout -d 'Fail when a pair makes no progress for this long; 0 is never [default: 30]' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from lat" -l cpus -d 'Pin this end\'s tasks to these CPUs in turn, as in 0,2,8-11' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from lat" -l peer-cpus -d 'The same for the passive end\'s tasks' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from lat" -l repeat -d 'Run each point this many times, and show the spread and a 95% interval' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from lat" -l max-memory -d 'Refuse a run that needs more memory at this end [default: what is available]' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from lat" -l show-outliers -d 'Print a line on stderr for each round trip slower than this' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from lat" -l output -d 'Write JSON Lines to this file, beside the table' -r -F
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from lat" -l hdr-log -d 'Write each interval\'s round trips to this file as an HdrHistogram log' -r -F
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from lat" -l label -d 'A name for the run, stored with its results' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from lat" -l min-rate -d 'Exit with status 4 below this many requests a second' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from lat" -l max-rtt -d 'Exit with status 4 above this latency, as in p99=500us or max=2ms; may be repeated' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from lat" -s a -l all -d 'Run every size from --size to --max-size, doubling'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from lat" -s v -l verify -d 'Check all data; writes are read back for that'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from lat" -l poisson -d 'Space paced requests at random rather than evenly'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from lat" -s c -l report-cpu -d 'Measure CPU use with a lowest-priority spinning process on each CPU'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from lat" -l show-latency -d 'Print percentiles and outliers for each interval, and the whole picture at the end'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from lat" -l per-task -d 'Print each task\'s figures, with the slowest, the fastest and the spread'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from lat" -l json -d 'Write JSON Lines to stdout, and nothing else'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from lat" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from gather" -s q -l size -d 'Bytes in a record, as a list in which FIRST..LAST doubles' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from gather" -l records -d 'Records in a message [default: 1..32, or 0..31 with --delta, within the device\'s limit]' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from gather" -l method -d 'Run one method alone [default: both]' -r -f -a "zero-copy\t'The adapter gathers the records'
+copy-out\t'They are copied into one buffer first'"
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from gather" -l region-size -d 'The registered region that each worker takes its records from' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from gather" -l theta -d 'The law\'s exponent; implies --zipf [default: 0.5]' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from gather" -l seed -d 'The seed of the draw' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from gather" -l peers -d 'Further passive ends to send to at the same time as -s, each from a worker of its own' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from gather" -s d -l tx-depth -d 'Messages in flight from each worker' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from gather" -l to -d 'The peer\'s RDMA addresses, with a worker for each [default: that of -s]' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from gather" -l from -d 'The local addresses, paired with those in turn [default: by the routes]' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from gather" -l wait -d 'How to wait for a completion [default: spin for lat, otherwise sleep]' -r -f -a "sleep\t'Until the adapter signals a completion'
+spin\t'Poll without a pause'"
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from gather" -l retry-count -d 'Resends after a time-out, up to 7' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from gather" -l ack-timeout -d 'The time-out, as 4.096 us * 2^N [default: the connection manager\'s]' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from gather" -l rnr-retry -d 'Resends when the peer has no receive posted; 7 is without end' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from gather" -l rnr-timer -d 'The pause before those, in InfiniBand\'s code: 1 is 10 us, 12 is 0.64 ms, 31 is 492 ms' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from gather" -s r -l recv-addr -d 'The local address [default: that of the control connection]' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from gather" -s s -l send-addr -d 'The peer\'s address or name; makes this the active end' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from gather" -s p -l port -d 'The control port; the tasks use those above it. At the passive end, 0 takes any free ports' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from gather" -l connect-retries -d 'Try a refused or unreachable control connection again, once a second' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from gather" -l connect-timeout -d 'Give up on an attempt to connect after this long' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from gather" -s T -l time -d 'The measured time [default: endless]' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from gather" -l count -d 'Stop after this many requests per end' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from gather" -l warmup -d 'Uncounted traffic before the measurement [default: 2, or 0 with --count]' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from gather" -l interval -d 'The time between rows [default: 1]' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from gather" -l rate -d 'Pace each end to this many requests a second' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from gather" -l bandwidth -d 'Pace each pair to this many bytes a second, acks and RDMA included' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from gather" -l stall-timeout -d 'Fail when a pair makes no progress for this long; 0 is never [default: 30]' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from gather" -l cpus -d 'Pin this end\'s tasks to these CPUs in turn, as in 0,2,8-11' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from gather" -l peer-cpus -d 'The same for the passive end\'s tasks' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from gather" -l repeat -d 'Run each point this many times, and show the spread and a 95% interval' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from gather" -l max-memory -d 'Refuse a run that needs more memory at this end [default: what is available]' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from gather" -l show-outliers -d 'Print a line on stderr for each round trip slower than this' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from gather" -l output -d 'Write JSON Lines to this file, beside the table' -r -F
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from gather" -l hdr-log -d 'Write each interval\'s round trips to this file as an HdrHistogram log' -r -F
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from gather" -l label -d 'A name for the run, stored with its results' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from gather" -l min-rate -d 'Exit with status 4 below this many requests a second' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from gather" -l max-rtt -d 'Exit with status 4 above this latency, as in p99=500us or max=2ms; may be repeated' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from gather" -l delta -d 'Begin each message with a base page of 16k'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from gather" -l huge-pages -d 'Put the region on pages of 2M'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from gather" -l lock -d 'Lock the region in memory'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from gather" -l zipf -d 'Draw the records by a Zipf law rather than uniformly'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from gather" -s v -l verify -d 'Check all data; writes are read back for that'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from gather" -l poisson -d 'Space paced requests at random rather than evenly'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from gather" -s c -l report-cpu -d 'Measure CPU use with a lowest-priority spinning process on each CPU'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from gather" -l show-latency -d 'Print percentiles and outliers for each interval, and the whole picture at the end'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from gather" -l per-task -d 'Print each task\'s figures, with the slowest, the fastest and the spread'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from gather" -l json -d 'Write JSON Lines to stdout, and nothing else'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from gather" -s h -l help -d 'Print help (see more with \'--help\')'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from connect" -s n -l connections -d 'Connections to open at once' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from connect" -l resolve-retries -d 'Try again this often to resolve an address or a route' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from connect" -l to -d 'The peer\'s RDMA address [default: that of -s]' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from connect" -l from -d 'The local RDMA address [default: that of the control connection, or of the route to --to]' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from connect" -s r -l recv-addr -d 'The local address [default: that of the control connection]' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from connect" -s s -l send-addr -d 'The peer\'s address or name; makes this the active end' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from connect" -s p -l port -d 'The control port; the tasks use those above it. At the passive end, 0 takes any free ports' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from connect" -l connect-retries -d 'Try a refused or unreachable control connection again, once a second' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from connect" -l connect-timeout -d 'Give up on an attempt to connect after this long' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from connect" -s T -l time -d 'The measured time [default: endless]' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from connect" -l count -d 'Stop after this many requests per end' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from connect" -l warmup -d 'Uncounted traffic before the measurement [default: 2, or 0 with --count]' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from connect" -l interval -d 'The time between rows [default: 1]' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from connect" -l rate -d 'Pace each end to this many requests a second' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from connect" -l bandwidth -d 'Pace each pair to this many bytes a second, acks and RDMA included' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from connect" -l stall-timeout -d 'Fail when a pair makes no progress for this long; 0 is never [default: 30]' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from connect" -l cpus -d 'Pin this end\'s tasks to these CPUs in turn, as in 0,2,8-11' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from connect" -l peer-cpus -d 'The same for the passive end\'s tasks' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from connect" -l repeat -d 'Run each point this many times, and show the spread and a 95% interval' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from connect" -l max-memory -d 'Refuse a run that needs more memory at this end [default: what is available]' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from connect" -l show-outliers -d 'Print a line on stderr for each round trip slower than this' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from connect" -l output -d 'Write JSON Lines to this file, beside the table' -r -F
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from connect" -l hdr-log -d 'Write each interval\'s round trips to this file as an HdrHistogram log' -r -F
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from connect" -l label -d 'A name for the run, stored with its results' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from connect" -l min-rate -d 'Exit with status 4 below this many requests a second' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from connect" -l max-rtt -d 'Exit with status 4 above this latency, as in p99=500us or max=2ms; may be repeated' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from connect" -l poisson -d 'Space paced requests at random rather than evenly'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from connect" -s c -l report-cpu -d 'Measure CPU use with a lowest-priority spinning process on each CPU'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from connect" -l show-latency -d 'Print percentiles and outliers for each interval, and the whole picture at the end'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from connect" -l per-task -d 'Print each task\'s figures, with the slowest, the fastest and the spread'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from connect" -l json -d 'Write JSON Lines to stdout, and nothing else'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from connect" -s h -l help -d 'Print help'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from help" -f -a "bw" -d 'Streaming bandwidth'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from help" -f -a "lat" -d 'The time from posting one operation to its completion [default: --count 1000]'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from help" -f -a "gather" -d 'Is it faster to let the adapter gather records, or to copy them first? [default: -T 1 --warmup 0.25]'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from help" -f -a "connect" -d 'Open many connections at once, and time each step'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand help; and not __fish_seen_subcommand_from check mesh compare report verbs help" -f -a "check" -d 'Say what this host\'s RDS can do, and how to mend what it cannot'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand help; and not __fish_seen_subcommand_from check mesh compare report verbs help" -f -a "mesh" -d 'Test the links between many hosts, and find the bad ones'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand help; and not __fish_seen_subcommand_from check mesh compare report verbs help" -f -a "compare" -d 'Compare two result files, point by point'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand help; and not __fish_seen_subcommand_from check mesh compare report verbs help" -f -a "report" -d 'Draw result files as one self-contained HTML page'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand help; and not __fish_seen_subcommand_from check mesh compare report verbs help" -f -a "verbs" -d 'Measure the RDMA fabric under RDS, against an ordinary passive end'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand help; and not __fish_seen_subcommand_from check mesh compare report verbs help" -f -a "help" -d 'Print this message or the help of the given subcommand(s)'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand help; and __fish_seen_subcommand_from verbs" -f -a "bw" -d 'Streaming bandwidth'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand help; and __fish_seen_subcommand_from verbs" -f -a "lat" -d 'The time from posting one operation to its completion [default: --count 1000]'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand help; and __fish_seen_subcommand_from verbs" -f -a "gather" -d 'Is it faster to let the adapter gather records, or to copy them first? [default: -T 1 --warmup 0.25]'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand help; and __fish_seen_subcommand_from verbs" -f -a "connect" -d 'Open many connections at once, and time each step'
