@@ -1,5 +1,6 @@
 //! What `rds-stress verbs` refuses on any host. tests/verbs_kernel.rs has what needs a device.
 
+mod support;
 mod verbs_ends;
 
 use verbs_ends::End;
@@ -17,14 +18,14 @@ fn without_the_library_the_package_is_named() {
 
 #[test]
 fn without_a_device_both_ends_say_what_is_missing() {
-    for test in ["bw", "lat", "gather -q 8 --records 1 --method copy-out --region-size 1M", "connect"] {
+    for test in ["bw", "lat", "gather --region-size 1M", "connect"] {
         let (passive, port) = End::listen("127.0.0.1", 0);
         let active = End::start("", &format!("verbs {test} -s 127.0.0.1 -p {port}"));
         for outcome in [active.finish(), passive.finish()] {
             // Loopback is no device's address even on a host that has the libraries and an adapter.
             let error = outcome.summary()["error"].to_string();
             assert!(error.contains("no RDMA device") || error.contains("install lib"), "{test}: {error}");
-            assert_eq!(outcome.status, Some(1));
+            assert_eq!((outcome.status, outcome.of_type("summary").len()), (Some(1), 1));
         }
     }
 }

@@ -3,13 +3,13 @@
 //!
 //!     tests/kernel/guest target/debug/deps/verbs_kernel-HASH --ignored --test-threads 1
 
+mod support;
 mod verbs_ends;
 
 use std::process::Command;
 use std::sync::Once;
 
-use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
+use nix::sys::signal::Signal;
 use serde_json::Value;
 use verbs_ends::{End, Outcome};
 
@@ -30,7 +30,7 @@ fn shell(script: &str) {
     assert!(Command::new("sh").args(["-ec", script]).status().unwrap().success(), "{script}");
 }
 
-fn listen(address: &str, port: u64) -> (End, u64) {
+fn listen(address: &str, port: u16) -> (End, u16) {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| shell(DEVICES));
     End::listen(address, port)
@@ -215,11 +215,11 @@ fn what_is_beyond_a_limit_is_refused_with_its_name() {
 #[test]
 #[ignore = "needs root and soft-RoCE"]
 fn a_path_that_goes_dead_is_explained_and_the_rows_stay() {
-    let (mut active, passive) = start(
+    let (active, passive) = start(
         "",
-        "lat -T 60 --interval 0.2 --warmup 0 --ack-timeout 15 --from 198.51.100.1 --to 198.51.100.2",
+        "lat -T 60 --interval 0.2 --warmup 0 --retry-count 3 --ack-timeout 17 --from 198.51.100.1 --to 198.51.100.2",
     );
-    active.read_until("type", "interval");
+    active.wait_for_traffic();
     shell("ip address del 198.51.100.2/24 dev verbs1");
     let (active, passive) = (active.finish(), passive.finish());
     shell("ip address add 198.51.100.2/24 dev verbs1");
@@ -232,11 +232,11 @@ fn a_path_that_goes_dead_is_explained_and_the_rows_stay() {
 #[ignore = "needs root and soft-RoCE"]
 fn an_interrupt_or_a_dead_peer_ends_the_run_with_its_results() {
     for peer_dies in [false, true] {
-        let (mut active, passive) = start("", "bw -q 4k -d 4 --warmup 0 --interval 0.3");
-        active.read_until("type", "interval");
+        let (active, passive) = start("", "bw -q 4k -d 4 --warmup 0 --interval 0.3");
+        active.wait_for_traffic();
         let (victim, signal) =
             if peer_dies { (&passive, Signal::SIGKILL) } else { (&active, Signal::SIGINT) };
-        kill(Pid::from_raw(victim.child.id() as i32), signal).unwrap();
+        victim.0.signal(signal);
         let (active, passive) = (active.finish(), passive.finish());
         assert!(number(&active.summary()["rdma_bytes_out"]) > 0.0);
         if peer_dies {

@@ -248,8 +248,7 @@ fn request(worker: &Worker<'_>, id: &Id, link: usize) -> Result<()> {
         initiator_depth: reads,
         ..ConnectOptions::default()
     };
-    // The link for tallies keeps the patient defaults, whatever is being tried on the others.
-    if link < plan.links() && !plan.ud {
+    if id.service() == Service::Reliable {
         options.retry_count = plan.retry_count;
         plan.ack_timeout.into_iter().try_for_each(|exponent| id.set_ack_timeout(exponent))?;
     }

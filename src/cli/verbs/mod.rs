@@ -159,18 +159,22 @@ impl Command {
             Failure::usage("start a plain 'rds-stress' on the peer, and name it here with -s")
         })?;
         let call = addresses.call(local, peer)?;
-        let (test, axes) = match self {
+        let (mut test, axes) = match self {
             Self::Bw(args) => args.plan(&call),
             Self::Lat(args) => args.plan(),
             Self::Gather(args) => args.plan(&call),
             Self::Connect(args) => args.plan(),
         }?;
-        let sweep = Sweep::new(axes, load.repeat)?;
+        let mut sweep = Sweep::new(axes, load.repeat)?;
         require(
             sweep.is_single() || test.schedule.is_bounded(),
             "the runs of a sweep must end: add -T or --count",
         )?;
         sweep.points().iter().try_for_each(|point| at_point(&test, point)?.validate())?;
+        // Without a device every point would fail alike. One run is enough to tell the peer.
+        if !sweep.is_single() && verbs::survey(&test, &call).is_err() {
+            (test, sweep) = (at_point(&test, &sweep.points()[0])?, Sweep::new(Vec::new(), 1)?);
+        }
         end.preferences = results.preferences(load)?;
         let more = if let Self::Gather(args) = self { args.peers.as_slice() } else { &[] };
         let more = more.iter().map(|name| net::resolve(name, Some(peer)));
