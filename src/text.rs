@@ -1,4 +1,4 @@
-//! Text on its way to a terminal.
+//! Text on its way from a file or to a terminal.
 
 use std::fmt::{Display, Write as _};
 use std::io::Write;
@@ -16,6 +16,19 @@ pub fn printable(text: &str) -> String {
         }
     }
     safe
+}
+
+/// The text of a file in UTF-8 or, as PowerShell's redirection writes it, UTF-16.
+pub fn decode(bytes: Vec<u8>) -> String {
+    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(&Vec::from_iter(bytes.as_chunks().0.iter().copied().map(unit)))
+    };
+    match bytes[..] {
+        [0xff, 0xfe, ..] | [1..=0x7f, 0, 1..=0x7f, 0, ..] => utf16(&bytes, u16::from_le_bytes),
+        [0xfe, 0xff, ..] | [0, 1..=0x7f, 0, 1..=0x7f, ..] => utf16(&bytes, u16::from_be_bytes),
+        _ => String::from_utf8(bytes)
+            .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()),
+    }
 }
 
 /// Prints a line on stdout in one write. A reader that has left is no reason to stop a run.

@@ -221,6 +221,10 @@ impl ResultArgs {
             reporter.add(JsonLines::Stdout);
         }
         let opened = (|| {
+            require(
+                self.output.is_none() || self.output != self.hdr_log,
+                "--output and --hdr-log name one file: give each its own",
+            )?;
             self.output.iter().try_for_each(|path| JsonLines::create(path).map(|sink| reporter.add(sink)))?;
             self.hdr_log.iter().try_for_each(|path| HdrLog::create(path).map(|sink| reporter.add(sink)))
         })();

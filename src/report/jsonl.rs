@@ -7,33 +7,49 @@ use std::path::{Path, PathBuf};
 
 use super::record::Record;
 use super::{Raw, Sink};
-use crate::failure::{Context, Result};
+use crate::failure::{Context, Result, Status};
 use crate::text::say;
 
 pub enum JsonLines {
     Stdout,
-    File(File, PathBuf),
+    /// While it `holds_old_results`, nothing has been written to it.
+    File {
+        file: File,
+        path: PathBuf,
+        holds_old_results: bool,
+    },
 }
 
 impl JsonLines {
+    /// What the file holds is replaced by the first record, unless that is a usage error: a typing
+    /// mistake must not cost a baseline.
     pub fn create(path: &Path) -> Result<Self> {
-        Ok(Self::File(File::create(path).cannot(format_args!("create {}", path.display()))?, path.into()))
+        let opened = File::options().write(true).create(true).truncate(false).open(path);
+        let file = opened.cannot(format_args!("create {}", path.display()))?;
+        let holds_old_results =
+            file.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() > 0);
+        Ok(Self::File { file, path: path.into(), holds_old_results })
     }
 }
 
 impl Sink for JsonLines {
     fn record(&mut self, record: &Record, _: Raw<'_>) -> Result<()> {
         let line = serde_json::to_string(record).cannot("write a record")?;
-        match self {
-            Self::Stdout => say(line),
-            Self::File(file, path) => {
-                file.write_all((line + "\n").as_bytes()).cannot(format_args!("write {}", path.display()))?
-            }
+        let Self::File { file, path, holds_old_results } = self else {
+            say(line);
+            return Ok(());
+        };
+        if *holds_old_results && matches!(record, Record::Summary(summary) if summary.status == Status::USAGE)
+        {
+            return Ok(());
         }
-        Ok(())
+        let emptied = if std::mem::take(holds_old_results) { file.set_len(0) } else { Ok(()) };
+        emptied
+            .and_then(|()| file.write_all((line + "\n").as_bytes()))
+            .cannot(format_args!("write {}", path.display()))
     }
 
     fn raw_fd(&self) -> Option<RawFd> {
-        if let Self::File(file, _) = self { Some(file.as_raw_fd()) } else { None }
+        if let Self::File { file, .. } = self { Some(file.as_raw_fd()) } else { None }
     }
 }

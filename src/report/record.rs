@@ -14,6 +14,9 @@ use crate::failure::{Failure, Status};
 
 pub const SCHEMA: u32 = 1;
 
+/// Marks the warning about a paced run that fell behind.
+pub const NOT_REACHED: &str = "was not reached";
+
 /// Named values whose keys depend on the test.
 pub type Fields = Map<String, Value>;
 
@@ -278,6 +281,10 @@ impl Summary {
         self.ok = verdict.is_ok();
         self.error = verdict.err().map(|failure| failure.message.clone());
         self.status = verdict.err().map_or(Status::OK, |failure| failure.status);
+    }
+
+    pub fn missed_its_pace(&self) -> bool {
+        self.warnings.iter().any(|warning| warning.contains(NOT_REACHED))
     }
 
     pub fn verdict(&self) -> Result<(), Failure> {

@@ -59,12 +59,19 @@ impl SweepTable {
     }
 
     fn show_row(&mut self, point: &Fields) {
-        let cell = |key: &str, text: &str| format!("{text:>0$} ", key.len().max(7));
+        let cell = |key: &str, text: &str| format!("{text:>0$} ", key.len().max(9));
         if !std::mem::replace(&mut self.headed, true) {
             let keys: String = point.keys().map(|key| cell(key, key)).collect();
             let spread = if self.repeats > 1 { "   spread   95% +-" } else { "" };
             say(format_args!("{keys}     rate/s      MiB/s    min us    p50 us    p99 us    max us{spread}"));
         }
+        let paced = self.of_this_point.iter().any(|run| run.target_rate.is_some());
+        let behind = self.of_this_point.iter().any(Summary::missed_its_pace);
+        let pace = match (paced, behind) {
+            (_, true) => "  times corrected; the rate was NOT REACHED",
+            (true, false) => "  times corrected",
+            (false, false) => "",
+        };
         let values: String = point.iter().map(|(key, value)| cell(key, &fields::show(value))).collect();
         let runs = std::mem::take(&mut self.of_this_point);
         let sound: Vec<_> =
@@ -74,7 +81,7 @@ impl SweepTable {
             format!("  FAILED{}: {}", if runs.len() > 1 { share.as_str() } else { "" }, printable(error))
         });
         say(format_args!(
-            "{values}{}{}",
+            "{values}{}{pace}{}",
             self.figures(&sound).unwrap_or_default(),
             trouble.unwrap_or_default()
         ));

@@ -2,7 +2,7 @@
 
 use super::{Crew, Profile};
 use crate::failure::{Failure, Result};
-use crate::report::record::{Faults, Summary, Totals};
+use crate::report::record::{Faults, NOT_REACHED, Summary, Totals};
 use crate::stats::sample::Running;
 use crate::stats::{Counter, Stats};
 use crate::text::printable;
@@ -135,7 +135,7 @@ pub fn add_doubts(summary: &mut Summary, profile: &Profile, rates: Running) {
             < 0.99 * expected - if profile.poisson { 3.0 * expected.sqrt() } else { 1.0 }
     {
         warnings.push(format!(
-            "the rate of {target:.0} a second was not reached, only {:.0}: raise -d or -t, or lower the rate",
+            "the rate of {target:.0} a second {NOT_REACHED}, only {:.0}: raise -d or -t, or lower the rate",
             traffic.rate
         ));
     }
@@ -146,6 +146,11 @@ pub fn add_doubts(summary: &mut Summary, profile: &Profile, rates: Running) {
             task.task,
             task.cpu_percent.unwrap_or_default()
         ));
+    }
+    if let Some(count) =
+        profile.schedule.count.filter(|count| profile.makes_requests && traffic.requests_sent < *count)
+    {
+        warnings.push(format!("the run ended after {} of its {count} requests", traffic.requests_sent));
     }
     let samples = traffic.rtt_us.samples;
     let needs = [("p50", 20), ("p90", 100), ("p99", 1_000), ("p99.9", 10_000), ("p99.99", 100_000)];

@@ -139,3 +139,20 @@ fn compare_finds_a_real_regression_against_saved_classic_output() {
     local(&format!("--count 3 --rate 2 --output {after}")).is_healthy();
     support::run(&format!("compare {before} {after} --fail-on-regression 10")).exits(4);
 }
+
+#[test]
+fn a_usage_error_leaves_earlier_results_alone_and_a_run_replaces_them() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let (path, old) = (file.path().display(), "old results\n".repeat(10_000));
+    std::fs::write(&file, &old).unwrap();
+    support::run(&format!("--local -t 0 --output {path}")).exits(2);
+    assert_eq!(std::fs::read_to_string(&file).unwrap(), old);
+    support::run(&format!("--local --transport soft --count 10 --output {path}")).exits(0);
+    assert!(!std::fs::read_to_string(&file).unwrap().contains("old results"));
+}
+
+#[test]
+fn a_sweep_says_which_rates_were_not_reached() {
+    let sweep = support::run("--local --transport soft --sweep rate=1g --count 10").exits(0).stdout.clone();
+    assert!(sweep.contains("times corrected; the rate was NOT REACHED"), "{sweep}");
+}

@@ -1,6 +1,5 @@
 //! What holds for the whole host: its kernel, modules, limits, RDMA devices and connections.
 
-use std::net::IpAddr;
 use std::path::Path;
 
 use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
@@ -11,7 +10,7 @@ use super::modules::{self, Module};
 use crate::failure::{Failure, Result};
 use crate::plan::{Workload, limits};
 use crate::report::record::Buffers;
-use crate::sys::rds::{Carrier, Flavour, Socket};
+use crate::sys::rds::{Carrier, Connection, Flavour, Socket};
 use crate::sys::verbs::EventChannel;
 use crate::transport::rds::{self, Kernel};
 
@@ -33,15 +32,6 @@ pub struct Host {
     /// Why the verbs tests cannot use those devices.
     pub verbs_error: Option<String>,
     pub connections: Vec<Connection>,
-}
-
-#[derive(Serialize)]
-pub struct Connection {
-    pub local: IpAddr,
-    pub peer: IpAddr,
-    pub transport: String,
-    pub tos: u8,
-    pub connected: bool,
 }
 
 impl Host {
@@ -101,14 +91,7 @@ fn rds_is_registered() -> bool {
 fn connections(socket: &Socket) -> Vec<Connection> {
     let mut all = socket.connections().unwrap_or_default();
     all.sort_by_key(|it| (it.connected, it.local, it.peer, it.tos));
-    let recorded = |crate::sys::rds::Connection { local, peer, transport, tos, connected }| Connection {
-        local,
-        peer,
-        transport,
-        tos,
-        connected,
-    };
-    all.into_iter().map(recorded).collect()
+    all
 }
 
 /// The same limits hold for every family, and a namespace may hide their sysctls.

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use super::Findings;
 use super::address::{Ability, Address};
-use super::host::{Connection, Host};
+use super::host::Host;
 use super::modules::State;
 use super::ping::Ping;
+use crate::sys::rds::Connection;
 use crate::text::printable;
 use crate::units::{show_bytes, show_duration};
 

@@ -61,14 +61,7 @@ fn read(path: &Path) -> std::io::Result<String> {
     if source.take(LARGEST_FILE).read_to_end(&mut bytes)? as u64 == LARGEST_FILE {
         return Err(std::io::Error::other("it is too large to be a list of hosts"));
     }
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&Vec::from_iter(bytes.chunks_exact(2).map(|pair| unit([pair[0], pair[1]]))))
-    };
-    Ok(match bytes[..] {
-        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => utf16(u16::from_le_bytes),
-        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => utf16(u16::from_be_bytes),
-        _ => String::from_utf8_lossy(&bytes).into_owned(),
-    })
+    Ok(crate::text::decode(bytes))
 }
 
 /// Splits a line at separators that are neither in brackets nor next to `=` or `+`.

@@ -100,12 +100,7 @@ pub fn run(args: &Args) -> Result<()> {
         }
         job.run(&mut reporter)
     });
-    // A bad link is no rare outcome, and must not hide that the results were lost.
-    let written = reporter.finish(Ok(()));
-    if let (Err(lost), Err(_)) = (&written, &outcome) {
-        lost.show();
-    }
-    reporter.finish(outcome).and(written)
+    reporter.finish(outcome)
 }
 
 fn record(reporter: &mut Reporter, start: Start, summary: Summary) {

@@ -10,7 +10,7 @@ use super::Socket;
 use super::abi::{SOL_RDS, option};
 
 /// An RDS connection: there is one for each pair of addresses and type of service.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize)]
 pub struct Connection {
     pub local: IpAddr,
     pub peer: IpAddr,
