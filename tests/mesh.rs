@@ -121,9 +121,9 @@ fn a_missed_gate_gives_status_4() {
 
 #[test]
 fn results_that_cannot_be_written_are_reported_whatever_the_verdict() {
-    for (gate, status) in [("max=1h", 1), ("max=1ns", 4)] {
+    for gate in ["max=1h", "max=1ns"] {
         let output = brief(mesh(THREE, "local").args(["--output", "/dev/full"]), &["--max-rtt", gate]);
-        output.exits(status);
+        output.exits(1);
         output.complains("cannot write /dev/full");
     }
 }
