@@ -33,18 +33,22 @@ pub fn rate(depth: u32) -> Result<f64> {
 /// Prints its rate once, and keeps answering until it is killed.
 pub fn end(args: &[String]) -> Result<()> {
     let [local, peer, depth] = args else { return Err(Failure::usage("expected LOCAL PEER DEPTH")) };
+    let is_first = local < peer;
     let [local, peer] = [local, peer].map(|address| address.parse::<SocketAddr>().cannot("read an address"));
     let workload = Workload { depth: depth.parse().cannot("read the depth")?, ..Workload::default() };
     let socket = Socket::open().cannot("open an RDS socket")?;
     socket.bind(local?).and_then(|()| socket.request_buffers(workload.buffer_bytes())).cannot("bind")?;
     say("bound");
-    // Time for the other end to bind.
-    std::thread::sleep(Duration::from_secs(1));
 
     let (peer, control, mut batch) =
         (peer?.into(), Control::new(0), Batch::new(64, workload.largest_message()));
     let [request, ack] = [workload.req_bytes, workload.ack_bytes].map(|len| vec![0; len as usize]);
     let send = |message: &[u8]| socket.send(&peer, Payload::Copied(message), &control).cannot("send");
+    // What is sent to a port before it is bound is dropped, so the first end lets the other begin.
+    if is_first {
+        socket.receive(&mut batch, true).cannot("receive")?;
+        batch.iter().try_for_each(|_| send(&ack))?;
+    }
     (0..workload.depth).try_for_each(|_| send(&request))?;
     let mut exchange_for = |time: Duration| -> Result<f64> {
         let (start, mut acks) = (Moment::now(), 0u64);
