@@ -4,7 +4,7 @@
 use serde::Deserialize;
 
 use super::perfdata::Perfdata;
-use super::record::{EventKind, Record, Summary, Traffic};
+use super::record::{EventKind, Interval, Record, Summary, Traffic};
 use super::{Raw, Sink};
 use crate::failure::Result;
 use crate::plan::Plan;
@@ -45,9 +45,9 @@ impl Table {
     }
 }
 
-/// Whether an interval is long enough for its rates to mean something. It is in the summary anyway.
-pub fn is_worth_a_row(traffic: &Traffic, interval: std::time::Duration) -> bool {
-    traffic.seconds >= interval.as_secs_f64() / 4.0
+/// The sliver that can end a run says little by itself, and is in the summary anyway.
+pub fn is_worth_a_row(interval: &Interval, planned: std::time::Duration) -> bool {
+    interval.at == 0.0 || interval.traffic.seconds >= planned.as_secs_f64() / 4.0
 }
 
 impl Sink for Table {
@@ -60,7 +60,7 @@ impl Sink for Table {
             }
             (Record::Interval(interval), Some(plan)) => {
                 self.head();
-                let shown = !plan.report_summary && is_worth_a_row(&interval.traffic, plan.schedule.interval);
+                let shown = !plan.report_summary && is_worth_a_row(interval, plan.schedule.interval);
                 match &mut self.perfdata {
                     Some(perfdata) => perfdata.show(&plan.workload, &interval.traffic, raw.kernel, shown),
                     None if shown => say(row(plan.workload.tasks, &interval.traffic)),

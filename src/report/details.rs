@@ -40,7 +40,7 @@ impl Sink for Details {
             Record::Interval(interval)
                 if self.shown.intervals
                     && !self.plan.report_summary
-                    && is_worth_a_row(&interval.traffic, self.plan.schedule.interval) =>
+                    && is_worth_a_row(interval, self.plan.schedule.interval) =>
             {
                 latency_lines(&interval.traffic).for_each(|line| say(format_args!("     {line}")));
             }

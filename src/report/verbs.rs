@@ -37,7 +37,7 @@ impl Sink for Table {
             }
             _ if self.kind.is_none() => {}
             Record::Interval(interval)
-                if self.kind != Some(Kind::Connect) && is_worth_a_row(&interval.traffic, self.interval) =>
+                if self.kind != Some(Kind::Connect) && is_worth_a_row(interval, self.interval) =>
             {
                 self.row(
                     &format!("{:.1}", interval.at + interval.traffic.seconds),
