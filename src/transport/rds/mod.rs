@@ -17,7 +17,7 @@ use super::{Cookie, Direction, Event, Outgoing, Rdma, SendError, Sent, Token, Tr
 use crate::failure::{Context, Failure, Result};
 use crate::plan::{Route, TaskId, Workload};
 use crate::sys::arena::Arena;
-use crate::sys::rds::{Ancillary, Batch, Carrier, Control, Payload, Socket, ancillaries};
+use crate::sys::rds::{Ancillary, Batch, Carrier, Control, Flavour, Payload, Socket, ancillaries};
 use crate::time::Moment;
 
 /// The most datagrams in one `recvmmsg`, and the most memory for them.
@@ -150,6 +150,14 @@ impl Rds {
             // Before 6.12.75 rds_tcp could pass on an error of its TCP socket after queueing the message.
             Errno::EPIPE | Errno::ECONNRESET if self.kernel.carrier == Carrier::Tcp => {
                 Ok(Sent::Accepted(None))
+            }
+            // While a broken connection is being remade, mainline can refuse to map a region this way.
+            Errno::EINVAL
+                if self.kernel.flavour == Flavour::Mainline
+                    && matches!(message.rdma, Some(Rdma::Offer { .. })) =>
+            {
+                self.full = true;
+                Ok(Sent::Full)
             }
             // Zero-copy sends count against the memlock limit until they complete.
             Errno::EAGAIN | Errno::EINTR | Errno::ENOMEM
