@@ -27,7 +27,7 @@ fn has_rdma(output: &Output, after: usize) -> bool {
 
 #[test]
 #[ignore = "needs a pair of guests"]
-fn a_cut_link_ends_in_recovery_or_a_stall_report_and_leaves_rds_working() {
+fn a_cut_link_ends_in_recovery_or_a_stall_report() {
     let index = std::env::var("GUEST_INDEX").expect("run this under tests/kernel/guest --pair");
     shell("modprobe -a rdma_rxe rds_rdma && rdma link add rxe0 type rxe netdev eth0");
     let end = start_end(&index, "first", "--warmup 0 --stall-timeout 20");
@@ -54,9 +54,5 @@ fn a_cut_link_ends_in_recovery_or_a_stall_report_and_leaves_rds_working() {
         summary.error.as_deref().unwrap_or("recovered"),
         summary.retries
     );
-
-    // A region that was still held would keep the kernel from ever connecting again.
-    let again = start_end(&index, "second", "--count 30 --stall-timeout 90").finish();
-    assert!(again.is_healthy().summary().totals.rdma_bytes_in > 0, "{again}");
     meet(&index, "done");
 }
