@@ -1,4 +1,4 @@
-//! The bare loop: a `sendmsg` for each message and one blocking `recvmmsg`, with no checks and no
+//! The bare loop: a `sendto` for each message and one blocking `recvmmsg`, with no checks and no
 //! clock but for the rate. It is about the most that any tool can reach.
 
 use std::net::SocketAddr;
@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use rds_stress::failure::{Context, Failure, Result};
 use rds_stress::plan::Workload;
-use rds_stress::sys::rds::{Batch, Control, Payload, Socket};
+use rds_stress::sys::rds::{Batch, Socket};
 use rds_stress::text::say;
 use rds_stress::time::Moment;
 
@@ -40,10 +40,9 @@ pub fn end(args: &[String]) -> Result<()> {
     socket.bind(local?).and_then(|()| socket.request_buffers(workload.buffer_bytes())).cannot("bind")?;
     say("bound");
 
-    let (peer, control, mut batch) =
-        (peer?.into(), Control::new(0), Batch::new(64, workload.largest_message()));
+    let (peer, mut batch) = (peer?.into(), Batch::new(64, workload.largest_message()));
     let [request, ack] = [workload.req_bytes, workload.ack_bytes].map(|len| vec![0; len as usize]);
-    let send = |message: &[u8]| socket.send(&peer, Payload::Copied(message), &control).cannot("send");
+    let send = |message: &[u8]| socket.send(&peer, message).cannot("send");
     // What is sent to a port before it is bound is dropped, so the first end lets the other begin.
     if is_first {
         socket.receive(&mut batch, true).cannot("receive")?;

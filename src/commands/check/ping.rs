@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use crate::failure::{Context, Failure, Result};
 use crate::net;
-use crate::sys::rds::{Batch, Carrier, Control, Payload, Socket};
+use crate::sys::rds::{Batch, Carrier, Socket};
 use crate::time::Moment;
 use crate::transport::rds;
 
@@ -72,11 +72,9 @@ impl Ping {
 
 fn round_trip(socket: &Socket, peer: SocketAddr) -> Result<Option<Duration>> {
     let responder = net::with_port(peer, 0);
-    let (control, mut batch) = (Control::new(1), Batch::new(1, 0));
+    let mut batch = Batch::new(1, 0);
     let start = Moment::now();
-    socket
-        .send(&responder.into(), Payload::Copied(&[]), &control)
-        .cannot(format_args!("ping {}", peer.ip()))?;
+    socket.send(&responder.into(), &[]).cannot(format_args!("ping {}", peer.ip()))?;
     while Moment::now() < start + PATIENCE {
         let mut fds = [PollFd::new(socket.as_fd(), PollFlags::POLLIN)];
         crate::sys::poll(&mut fds, start + PATIENCE).cannot("poll the RDS socket")?;

@@ -275,18 +275,34 @@ pub unsafe fn getsockopt(
     })
 }
 
+pub unsafe fn sendto(
+    _: c_int,
+    base: *const c_void,
+    len: usize,
+    flags: c_int,
+    to: *const sockaddr,
+    to_len: socklen_t,
+) -> isize {
+    assert_eq!(flags, libc::MSG_DONTWAIT);
+    send(socket_address(&copy_in(to as usize, to_len as usize)), copy_in(base as usize, len), &[])
+}
+
 pub unsafe fn sendmsg(_: c_int, header: *const msghdr, flags: c_int) -> isize {
     // SAFETY: the caller passes a valid header.
     let header = unsafe { &*header };
     assert_eq!((flags, header.msg_iovlen), (libc::MSG_DONTWAIT, 1));
     let to = socket_address(&copy_in(header.msg_name as usize, header.msg_namelen as usize));
     let [base, len]: [usize; 2] = at(&copy_in(header.msg_iov as usize, 2 * WORD), 0);
-    let control = copy_in(header.msg_control as usize, header.msg_controllen);
+    send(to, copy_in(base, len), &copy_in(header.msg_control as usize, header.msg_controllen))
+}
+
+fn send(to: SocketAddr, bytes: Vec<u8>, control: &[u8]) -> isize {
+    let len = bytes.len();
     call(|kernel| {
         if kernel.notices.iter().any(|(_, status)| *status != 0) {
             return Err(Errno::EAGAIN);
         }
-        let (mut rest, mut kinds) = (&control[..], Vec::new());
+        let (mut rest, mut kinds) = (control, Vec::new());
         while !rest.is_empty() {
             let (end, [level, kind]): (usize, [i32; 2]) = (at(rest, 0), at(rest, WORD));
             assert_eq!(level, 276);
@@ -296,7 +312,7 @@ pub unsafe fn sendmsg(_: c_int, header: *const msghdr, flags: c_int) -> isize {
             rest = &rest[end.next_multiple_of(WORD)..];
         }
         assert!(!kinds.contains(&1) || kinds.len() == 1, "RDMA_ARGS goes alone");
-        kernel.calls.push(Call::Send(to, copy_in(base, len)));
+        kernel.calls.push(Call::Send(to, bytes));
         if to.port() == 0 {
             kernel.datagrams.push_back((to, Vec::new(), None));
         }

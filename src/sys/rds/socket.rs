@@ -152,9 +152,20 @@ impl Socket {
         }
     }
 
-    /// Never blocks. RDS refuses every other flag, and so `sendmmsg` and io_uring too.
+    /// Never blocks. RDS refuses every other flag, and so `sendmmsg` and io_uring too. This is
+    /// `sendto`, which spares the kernel from copying in a `msghdr` and its vector.
     #[inline]
-    pub fn send(&self, to: &SockAddr, payload: Payload<'_>, control: &Control) -> Result<()> {
+    pub fn send(&self, to: &SockAddr, bytes: &[u8]) -> Result<()> {
+        let (fd, base) = (self.fd.as_raw_fd(), bytes.as_ptr().cast());
+        // SAFETY: the pointers and lengths describe `bytes` and `to`, which the kernel only reads.
+        Errno::result(unsafe {
+            os::sendto(fd, base, bytes.len(), libc::MSG_DONTWAIT, to.as_ptr().cast(), to.len())
+        })
+        .map(drop)
+    }
+
+    /// Likewise, with control messages.
+    pub fn send_with(&self, to: &SockAddr, payload: Payload<'_>, control: &Control) -> Result<()> {
         let (base, len, flags) = match payload {
             Payload::Copied(bytes) => (bytes.as_ptr(), bytes.len(), 0),
             Payload::Lent(memory, span) => (memory.pointer(span).cast_const(), span.len, libc::MSG_ZEROCOPY),

@@ -1,4 +1,4 @@
-//! The kernel's RDS as a transport: one `sendmsg` per message, one `recvmmsg` per wake-up.
+//! The kernel's RDS as a transport: one system call per message, one `recvmmsg` per wake-up.
 
 mod lender;
 pub mod reset;
@@ -131,7 +131,7 @@ impl Rds {
             (Some(_), None) => self.control.async_send(token.into()),
             (None, _) => {}
         }
-        let result = self.socket.send(&self.peers[message.peer.index()], payload, &self.control);
+        let result = self.socket.send_with(&self.peers[message.peer.index()], payload, &self.control);
         self.control.clear();
         if let (Err(_), Some(cookie)) = (result, registered) {
             self.socket.free(cookie, false)?;
@@ -185,7 +185,7 @@ impl Rds {
         if let Contact::Ping { left } = self.contact {
             let mut responder = self.route.peer;
             responder.set_port(0);
-            let sent = self.socket.send(&responder.into(), Payload::Copied(&[]), &self.control);
+            let sent = self.socket.send(&responder.into(), &[]);
             self.contact =
                 Contact::AwaitPong { left, until: if sent.is_ok() { now + PING_PATIENCE } else { now } };
         }
@@ -200,6 +200,7 @@ impl Rds {
     }
 
     /// Every wait but the common one, in which nothing but an arrival can give the task work.
+    #[inline(never)]
     fn wait_for_more(&mut self, now: Moment, deadline: Moment) -> Result<()> {
         let mut deadline = deadline.min(self.make_contact(now));
         if now >= self.retry_at {
@@ -254,9 +255,7 @@ impl Transport for Rds {
     #[inline(always)]
     fn send(&mut self, message: &Outgoing<'_>, memory: &Arena) -> Result<Sent> {
         let result = if message.rdma.is_none() && message.notify.is_none() {
-            self.socket
-                .send(&self.peers[message.peer.index()], Payload::Copied(message.bytes), &self.control)
-                .map(|()| None)
+            self.socket.send(&self.peers[message.peer.index()], message.bytes).map(|()| None)
         } else {
             self.send_with_control(*message, memory)
         };
@@ -269,7 +268,7 @@ impl Transport for Rds {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn wait(&mut self, now: Moment, deadline: Moment, _: &mut Arena) -> Result<()> {
         // A blocking receive does not wake for zero-copy completions.
         let only_arrivals =
@@ -281,7 +280,7 @@ impl Transport for Rds {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn deliver(&mut self, memory: &mut Arena, mut sink: impl FnMut(Event<'_>, &Arena)) -> Result<()> {
         let (host, first_port, tasks) = (self.route.peer.ip(), self.route.peer.port(), self.peers.len());
         for received in self.batch.iter() {
