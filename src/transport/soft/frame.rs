@@ -45,7 +45,7 @@ pub struct Frame {
     pub len: U32,
     /// How many messages the sender had received. In a retransmission it is out of date.
     pub received: U32,
-    pub cookie: U64,
+    cookie: U64,
 }
 
 pub const FRAME_LEN: usize = size_of::<Frame>();
@@ -64,6 +64,15 @@ impl Frame {
     }
 
     #[inline]
+    pub fn is_message(&self) -> bool {
+        self.kind == Kind::Message as u8
+    }
+
+    #[inline]
+    pub fn cookie(&self) -> Option<Cookie> {
+        Cookie::from_wire(self.cookie.get())
+    }
+
     pub fn kind(&self) -> Option<Kind> {
         let kinds = [Kind::Message, Kind::Write, Kind::Read, Kind::ReadData, Kind::Receipt];
         kinds.get(usize::from(self.kind.wrapping_sub(1))).copied()

@@ -75,7 +75,7 @@ impl Link {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn send(&mut self, message: &Outgoing<'_>, regions: &mut Regions) -> Sent {
         self.dirty = true;
         if !self.outbox.has_room(message.bytes.len()) {
@@ -100,7 +100,7 @@ impl Link {
     }
 
     /// See [`Outbox::drain`].
-    #[inline]
+    #[inline(always)]
     pub fn write<E>(
         &mut self,
         memory: &Arena,
@@ -112,13 +112,15 @@ impl Link {
 
     /// Lets `read` fill two buffers in turn: the rest of any RDMA transfer, straight in its place,
     /// and then the inbox. [`Self::parse`] must come between two calls.
-    #[inline]
+    #[inline(always)]
     pub fn read<E>(
         &mut self,
         memory: &mut Arena,
         read: impl FnOnce(&mut [u8], &mut [u8]) -> Result<usize, E>,
     ) -> Result<usize, E> {
-        if self.parsed > 0 {
+        if self.parsed == self.filled {
+            (self.parsed, self.filled) = (0, 0);
+        } else if self.parsed > 0 {
             self.inbox.copy_within(self.parsed..self.filled, 0);
             (self.parsed, self.filled) = (0, self.filled - self.parsed);
         }
@@ -133,24 +135,38 @@ impl Link {
     }
 
     /// Acts on every frame that has arrived whole.
-    #[inline]
+    #[inline(always)]
     pub fn parse(
         &mut self,
         regions: &mut Regions,
         memory: &mut Arena,
         sink: &mut impl FnMut(Event<'_>, &Arena),
     ) -> Result<(), Break> {
-        while self.finish_transfer(memory) {
-            let Ok((frame, rest)) = Frame::ref_from_prefix(&self.inbox[self.parsed..self.filled]) else {
-                break;
-            };
-            let (len, cookie) = (frame.len.get() as usize, Cookie::from_wire(frame.cookie.get()));
-            let kind = frame.kind().ok_or(Break::Garbled("a frame of unknown kind"))?;
-            if kind == Kind::Message && len > self.largest_message {
+        while self.finish_transfer(memory)
+            && let Some(frame) = self.parse_messages(regions, memory, sink)?
+        {
+            self.begin_rdma(&frame, regions)?;
+        }
+        Ok(())
+    }
+
+    /// Stops after a frame that is not a message, and returns that.
+    #[inline(always)]
+    fn parse_messages(
+        &mut self,
+        regions: &mut Regions,
+        memory: &Arena,
+        sink: &mut impl FnMut(Event<'_>, &Arena),
+    ) -> Result<Option<Frame>, Break> {
+        let mut unread = &self.inbox[self.parsed..self.filled];
+        let other = loop {
+            let Ok((frame, rest)) = Frame::ref_from_prefix(unread) else { break None };
+            let len = if frame.is_message() { frame.len.get() as usize } else { 0 };
+            if len > self.largest_message {
                 return Err(Break::Garbled("a message longer than agreed"));
-            } else if kind == Kind::Message && len > rest.len() {
-                break;
             }
+            let Some((bytes, rest)) = rest.split_at_checked(len) else { break None };
+            unread = rest;
             let completed = |token| sink(Event::Completed(token, Ok(())), memory);
             let made_room = self.outbox.confirm(frame.received.get(), completed);
             if made_room.ok_or(Break::Garbled("a receipt for more than was sent"))? && self.blocked {
@@ -161,26 +177,24 @@ impl Link {
                 self.outbox.send_receipt(false);
                 self.dirty = true;
             }
-            self.parsed += FRAME_LEN;
-            if kind == Kind::Message {
-                self.parsed += len;
-                self.received = self.received.wrapping_add(1);
-                self.operated_on.take().into_iter().for_each(|region| regions.used(region));
-                sink(Event::Message { peer: self.peer, bytes: &rest[..len], cookie }, memory);
-            } else {
-                self.begin_rdma(kind, len, cookie, regions)?;
+            if !frame.is_message() {
+                break Some(*frame);
             }
-        }
-        Ok(())
+            self.received = self.received.wrapping_add(1);
+            if let Some(region) = self.operated_on {
+                self.operated_on = None;
+                regions.used(region);
+            }
+            sink(Event::Message { peer: self.peer, bytes, cookie: frame.cookie() }, memory);
+        };
+        self.parsed = self.filled - unread.len();
+        Ok(other)
     }
 
-    fn begin_rdma(
-        &mut self,
-        kind: Kind,
-        len: usize,
-        cookie: Option<Cookie>,
-        regions: &Regions,
-    ) -> Result<(), Break> {
+    #[inline(never)]
+    fn begin_rdma(&mut self, frame: &Frame, regions: &Regions) -> Result<(), Break> {
+        let kind = frame.kind().ok_or(Break::Garbled("a frame of unknown kind"))?;
+        let (len, cookie) = (frame.len.get() as usize, frame.cookie());
         match kind {
             Kind::Message | Kind::Receipt => {}
             Kind::ReadData => {

@@ -9,6 +9,7 @@ pub mod link;
 mod outbox;
 pub mod regions;
 pub mod remote_reset;
+mod ring;
 mod switchboard;
 
 use std::io::{self, ErrorKind};
@@ -95,7 +96,7 @@ impl Soft {
     }
 
     /// Runs `action` on a link, and lists the link for `flush` if that gave it something to write.
-    #[inline]
+    #[inline(always)]
     fn with_link<T>(&mut self, peer: TaskId, action: impl FnOnce(&mut Link, &mut Regions) -> T) -> T {
         let link = &mut self.links[peer.index()];
         let listed = link.dirty;
@@ -117,7 +118,7 @@ impl Soft {
     }
 
     /// Returns whether the read was interrupted or would have blocked.
-    #[inline]
+    #[inline(always)]
     fn read(&mut self, peer: TaskId, memory: &mut Arena, block: bool) -> bool {
         let Some(wire) = &self.wires[peer.index()] else { return false };
         match self.links[peer.index()]
@@ -130,6 +131,7 @@ impl Soft {
         false
     }
 
+    #[inline(never)]
     fn wait_for_any(&mut self, now: Moment, deadline: Moment, memory: &mut Arena) -> Result<()> {
         let deadline =
             deadline.min(self.switchboard.call(now, &self.epoll).cannot("open a soft connection")?);
@@ -211,12 +213,16 @@ impl Transport for Soft {
         self.established
     }
 
-    #[inline]
+    #[inline(always)]
     fn send(&mut self, message: &Outgoing<'_>, _: &Arena) -> Result<Sent> {
-        Ok(self.with_link(message.peer, |link, regions| link.send(message, regions)))
+        let link = &mut self.links[message.peer.index()];
+        if !link.dirty {
+            self.dirty.push(message.peer);
+        }
+        Ok(link.send(message, &mut self.regions))
     }
 
-    #[inline]
+    #[inline(always)]
     fn flush(&mut self, memory: &Arena) -> Result<()> {
         while let Some(peer) = self.dirty.pop() {
             let link = &mut self.links[peer.index()];
@@ -240,7 +246,7 @@ impl Transport for Soft {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn wait(&mut self, now: Moment, deadline: Moment, memory: &mut Arena) -> Result<()> {
         // With one peer and nothing else to wait for, sleeping in the read saves a system call.
         if let [Some(Wire { clogged: false, .. })] = &*self.wires
@@ -254,7 +260,7 @@ impl Transport for Soft {
         self.wait_for_any(now, deadline, memory)
     }
 
-    #[inline]
+    #[inline(always)]
     fn deliver(&mut self, memory: &mut Arena, mut sink: impl FnMut(Event<'_>, &Arena)) -> Result<()> {
         if !self.events.is_empty() {
             self.events.drain(..).for_each(|event| sink(event, memory));

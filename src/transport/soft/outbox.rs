@@ -12,6 +12,7 @@ use std::ops::Range;
 use zerocopy::IntoBytes;
 
 use super::frame::{FRAME_LEN, Frame, Kind};
+use super::ring::Ring;
 use crate::sys::arena::{Arena, Span};
 use crate::transport::{Cookie, Direction, Operation, SendError, Token};
 
@@ -50,13 +51,12 @@ enum Read {
 }
 
 pub struct Outbox {
-    /// Positions count all bytes ever queued; `bytes[0]` is at `start`.
-    bytes: VecDeque<u8>,
-    start: u64,
-    limit: usize,
-    /// Where each unconfirmed message ends. The first is message number `confirmed`.
-    ends: VecDeque<u64>,
+    queue: Ring,
+    /// The messages numbered from `confirmed` up to `queued` are unconfirmed.
     confirmed: u32,
+    queued: u32,
+    /// Where each of those ends, by the low bits of its number.
+    ends: Box<[u64]>,
     specials: VecDeque<Special>,
     /// How far the queue has been turned into pieces, in bytes and in specials.
     staged: u64,
@@ -73,12 +73,12 @@ pub struct Outbox {
 impl Outbox {
     /// `limit` is in bytes, frames included.
     pub fn new(limit: usize, messages: usize, notified: bool) -> Self {
+        let messages = messages.next_power_of_two();
         Self {
-            bytes: VecDeque::with_capacity(limit),
-            start: 0,
-            limit,
-            ends: VecDeque::with_capacity(messages),
+            queue: Ring::new(limit),
             confirmed: 0,
+            queued: 0,
+            ends: vec![0; messages].into(),
             specials: VecDeque::with_capacity(if notified { messages } else { 0 }),
             staged: 0,
             staged_specials: 0,
@@ -90,22 +90,37 @@ impl Outbox {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn has_room(&self, len: usize) -> bool {
-        self.bytes.len() + FRAME_LEN + len <= self.limit && self.ends.len() < self.ends.capacity()
+        FRAME_LEN + len <= self.queue.room() && (self.unconfirmed() as usize) < self.ends.len()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, mut frame: Frame, message: &[u8], extras: Option<Extras>) {
         let notified = extras.is_some_and(|extras| extras.token.is_some());
-        frame.wants_receipt = (notified || self.bytes.len() + message.len() >= EAGER_BYTES).into();
+        frame.wants_receipt = (notified || self.queue.used() + message.len() >= EAGER_BYTES).into();
         if let Some(extras) = extras {
-            self.specials
-                .push_back(Special { number: self.confirmed.wrapping_add(self.ends.len() as u32), extras });
+            self.specials.push_back(Special { number: self.queued, extras });
         }
-        self.bytes.extend(frame.as_bytes());
-        self.bytes.extend(message);
-        self.ends.push_back(self.end());
+        self.number_next(FRAME_LEN + message.len());
+        self.queue.push::<FRAME_LEN>(zerocopy::transmute!(frame), message);
+    }
+
+    /// Gives a number to the next `len` bytes that will be queued.
+    #[inline(always)]
+    fn number_next(&mut self, len: usize) {
+        *self.end_of(self.queued) = self.queue.end() + len as u64;
+        self.queued = self.queued.wrapping_add(1);
+    }
+
+    #[inline(always)]
+    fn end_of(&mut self, number: u32) -> &mut u64 {
+        &mut self.ends[number as usize & (self.ends.len() - 1)]
+    }
+
+    #[inline(always)]
+    fn unconfirmed(&self) -> u32 {
+        self.queued.wrapping_sub(self.confirmed)
     }
 
     pub fn send_receipt(&mut self, ask_for_one: bool) {
@@ -128,16 +143,18 @@ impl Outbox {
 
     /// The peer has received `count` messages in all. Returns whether that made room, or `None` if
     /// it claims more than was sent.
-    #[inline]
+    #[inline(always)]
     pub fn confirm(&mut self, count: u32, mut completed: impl FnMut(Token)) -> Option<bool> {
         let fresh = count.wrapping_sub(self.confirmed) as i32;
         if fresh <= 0 {
             return Some(false);
         }
-        let end = *self.ends.get(fresh as usize - 1).filter(|end| **end <= self.written)?;
-        self.bytes.drain(..(end - self.start) as usize);
-        self.ends.drain(..fresh as usize);
-        (self.start, self.confirmed) = (end, count);
+        let end = *self.end_of(count.wrapping_sub(1));
+        if fresh as u32 > self.unconfirmed() || end > self.written {
+            return None;
+        }
+        self.queue.discard_before(end);
+        self.confirmed = count;
         while let Some(special) =
             self.specials.front().filter(|special| (special.number.wrapping_sub(count) as i32) < 0)
         {
@@ -151,46 +168,65 @@ impl Outbox {
     /// Starts over for a new connection, as UEK does: of the unconfirmed messages, the plain ones go
     /// again and the notified ones fail. `denied` blames the first for the drop.
     pub fn restart(&mut self, denied: bool, mut failed: impl FnMut(Extras, SendError)) {
-        let mut from = self.start;
-        let (first, count) = (self.confirmed, self.ends.len());
-        // Each survivor moves from the front of the queues to their back.
-        self.start = self.end();
-        let mut end = self.start;
-        let mut specials = self.specials.len();
-        let mut survivors = 0u32;
-        for number in (0..count as u32).map(|offset| first.wrapping_add(offset)) {
-            let to = self.ends.pop_front().expect("there are `count`");
-            let len = (to - std::mem::replace(&mut from, to)) as usize;
+        let (first, count, mut specials) = (self.confirmed, self.unconfirmed(), self.specials.len());
+        // Each survivor moves from the front of the queues to their back, under the next free number.
+        self.queued = first;
+        for number in (0..count).map(|offset| first.wrapping_add(offset)) {
+            let end = *self.end_of(number);
             let is_special = specials > 0 && self.specials[0].number == number;
             specials -= usize::from(is_special);
             match is_special.then(|| self.specials.pop_front()).flatten() {
                 Some(Special { extras, .. }) if extras.token.is_some() => {
-                    self.bytes.drain(..len);
+                    self.queue.discard_before(end);
                     failed(
                         extras,
                         if denied && number == first { SendError::Remote } else { SendError::Dropped },
                     );
                 }
                 special => {
-                    self.specials.extend(
-                        special.map(|special| Special { number: first.wrapping_add(survivors), ..special }),
-                    );
-                    self.bytes.rotate_left(len);
-                    end += len as u64;
-                    self.ends.push_back(end);
-                    survivors += 1;
+                    self.specials.extend(special.map(|special| Special { number: self.queued, ..special }));
+                    let len = (end - self.queue.start()) as usize;
+                    self.number_next(len);
+                    self.queue.requeue(len);
                 }
             }
         }
-        (self.staged, self.written, self.staged_specials) = (self.start, self.start, 0);
+        (self.staged, self.written, self.staged_specials) = (self.queue.start(), self.queue.start(), 0);
         (self.read, self.read_data, self.receipt) = (Read::None, None, None);
         self.pieces.clear();
     }
 
     /// Offers the next bytes to `write`, which says how many it took. Returns whether all that can
     /// go now has gone.
-    #[inline]
+    #[inline(always)]
     pub fn drain<E>(
+        &mut self,
+        received: u32,
+        memory: &Arena,
+        mut write: impl FnMut(&[IoSlice<'_>]) -> Result<usize, E>,
+    ) -> Result<bool, E> {
+        // Usually there are only plain messages, in one stretch, and the socket takes them all.
+        let is_plain = self.pieces.is_empty()
+            && self.specials.is_empty()
+            && self.receipt.is_none()
+            && self.read_data.is_none();
+        let end = self.queue.end();
+        let taken = match self.queue.stretch_from(self.staged) {
+            Some(stretch) if is_plain && !stretch.is_empty() => write(&[IoSlice::new(stretch)])?,
+            _ => return self.drain_in_pieces(received, memory, write),
+        };
+        let drained = self.staged + taken as u64 == end;
+        if drained {
+            (self.staged, self.written) = (end, end);
+        } else {
+            self.stage_queue(end);
+            self.advance(taken);
+        }
+        Ok(drained)
+    }
+
+    #[inline(never)]
+    fn drain_in_pieces<E>(
         &mut self,
         received: u32,
         memory: &Arena,
@@ -224,7 +260,7 @@ impl Outbox {
             let parts = match piece {
                 Piece::Frame(frame, done) => [&frame.as_bytes()[*done..], &[]],
                 Piece::Memory(span) => [memory.bytes(*span), &[]],
-                Piece::Queue(range) => self.slices(range),
+                Piece::Queue(range) => self.queue.slices(range),
             };
             for part in parts.into_iter().filter(|part| !part.is_empty()) {
                 slices[count] = IoSlice::new(part);
@@ -232,14 +268,6 @@ impl Outbox {
             }
         }
         Ok((offered, write(&slices[..count])?))
-    }
-
-    #[inline]
-    fn slices(&self, range: &Range<u64>) -> [&[u8]; 2] {
-        let (from, to) = ((range.start - self.start) as usize, (range.end - self.start) as usize);
-        let (front, back) = self.bytes.as_slices();
-        let split = front.len();
-        [&front[from.min(split)..to.min(split)], &back[from.saturating_sub(split)..to.saturating_sub(split)]]
     }
 
     #[inline]
@@ -281,13 +309,14 @@ impl Outbox {
                 Piece::Memory(data),
             ]);
         }
-        while let Some(special) = self.specials.get(self.staged_specials) {
-            if let Some(Operation { direction, region, local }) = special.extras.operation {
-                let earlier = special.number.wrapping_sub(self.confirmed) as usize;
+        while let Some(&Special { number, extras }) = self.specials.get(self.staged_specials) {
+            if let Some(Operation { direction, region, local }) = extras.operation {
                 if self.pieces.len() + 4 > PIECES {
                     return;
                 }
-                self.stage_queue(earlier.checked_sub(1).map_or(self.start, |index| self.ends[index]));
+                if number != self.confirmed {
+                    self.stage_through(number.wrapping_sub(1));
+                }
                 let frame = |kind| Piece::Frame(Frame::new(kind, local.len, received, Some(region)), 0);
                 match (direction, self.read) {
                     (Direction::Write, _) => self.pieces.extend([frame(Kind::Write), Piece::Memory(local)]),
@@ -298,11 +327,16 @@ impl Outbox {
                         return self.pieces.push_back(frame(Kind::Read));
                     }
                 }
-                self.stage_queue(self.ends[earlier]);
+                self.stage_through(number);
             }
             self.staged_specials += 1;
         }
-        self.stage_queue(self.end());
+        self.stage_queue(self.queue.end());
+    }
+
+    fn stage_through(&mut self, number: u32) {
+        let end = *self.end_of(number);
+        self.stage_queue(end);
     }
 
     #[inline]
@@ -313,10 +347,5 @@ impl Outbox {
             Some(Piece::Queue(range)) => range.end = to,
             _ => self.pieces.push_back(Piece::Queue(from..to)),
         }
-    }
-
-    #[inline]
-    fn end(&self) -> u64 {
-        self.start + self.bytes.len() as u64
     }
 }
