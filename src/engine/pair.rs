@@ -153,6 +153,12 @@ impl Pair {
             && self.requests.get(self.next_slot.index()).is_some_and(free)
     }
 
+    /// Whether the ack for this slot is the one that must come next.
+    #[inline(always)]
+    pub fn awaits(&self, slot: Slot) -> bool {
+        slot == self.oldest && self.outstanding > 0
+    }
+
     /// Whether it is worth asking this pair for a retry, ack or probe.
     #[inline]
     pub fn may_answer(&self) -> bool {

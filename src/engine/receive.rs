@@ -1,5 +1,7 @@
 //! Checking what arrives, and acting on it.
 
+use std::net::SocketAddr;
+
 use super::pair::Order;
 use super::payload::{self, Author, Payloads};
 use super::sequencer::{Arrival, Verdict};
@@ -31,34 +33,40 @@ impl Engine<'_> {
     /// `now` must not be earlier than the return of the call that took the event in.
     #[inline(always)]
     pub fn handle_event(&mut self, event: Event<'_>, now: Moment, memory: &Arena) {
-        if !matches!(event, Event::Message { peer, bytes, .. } if self.receive_routine(peer, bytes, now, memory))
-        {
-            self.handle_any_event(event, now, memory);
+        match event {
+            Event::Message { peer, bytes, cookie } => {
+                if !self.receive_routine(peer, bytes, now, memory) {
+                    self.handle_message(peer, bytes, cookie, now, memory);
+                }
+            }
+            Event::Completed(token, result) => self.handle_completion(token, result, memory),
+            Event::Unblocked(peer) => self.handle_unblocked(peer),
+            Event::Reconnected(start) => self.handle_reconnection(start, now),
+            Event::Foreign(sender) => self.handle_foreign(sender),
         }
     }
 
     #[inline(never)]
-    fn handle_any_event(&mut self, event: Event<'_>, now: Moment, memory: &Arena) {
-        match event {
-            Event::Message { peer, bytes, cookie } => self.handle_message(peer, bytes, cookie, now, memory),
-            Event::Completed(token, result) => self.handle_completion(token, result, memory),
-            Event::Unblocked(peer) => {
-                let pair = &mut self.pairs[peer.index()];
-                pair.watch.lately_blocked = pair.blocked.take();
-                self.answering.add(peer);
-                self.requesting.add(peer);
-            }
-            Event::Reconnected(start) => {
-                self.stats.resets.add(1);
-                self.report(Finding::Reconnected { start, end: now });
-            }
-            Event::Foreign(sender) => {
-                let detail = format!("expected one from the peer's tasks, received one from {sender}");
-                self.fault(Fault { kind: FaultKind::Foreign, peer: None, sequence: None, detail }, 1);
-            }
-        }
+    fn handle_unblocked(&mut self, peer: TaskId) {
+        let pair = &mut self.pairs[peer.index()];
+        pair.watch.lately_blocked = pair.blocked.take();
+        self.answering.add(peer);
+        self.requesting.add(peer);
     }
 
+    #[cold]
+    fn handle_reconnection(&mut self, start: Moment, end: Moment) {
+        self.stats.resets.add(1);
+        self.report(Finding::Reconnected { start, end });
+    }
+
+    #[cold]
+    fn handle_foreign(&mut self, sender: SocketAddr) {
+        let detail = format!("expected one from the peer's tasks, received one from {sender}");
+        self.fault(Fault { kind: FaultKind::Foreign, peer: None, sequence: None, detail }, 1);
+    }
+
+    #[inline(never)]
     fn handle_message(
         &mut self,
         peer: TaskId,
@@ -185,12 +193,14 @@ impl Engine<'_> {
     #[inline(always)]
     fn accept(&mut self, peer: TaskId, arrival: &Arrival, now: Moment, memory: &Arena) {
         if arrival.is_ack {
-            let mut ack = *arrival;
+            let (mut ack, pair) = (*arrival, &self.pairs[peer.index()]);
             // Behind the software fence, the C tool can put a later request's slot in an ack.
             if !self.setup.workload.rdma_use_fence && !self.setup.dialect.is_ours() {
-                ack.order.slot = self.pairs[peer.index()].oldest;
+                ack.order.slot = pair.oldest;
             }
-            self.accept_ack(peer, &ack, now, memory)
+            if pair.awaits(ack.order.slot) || self.resynchronise(peer, ack.order.seq, ack.order.slot) {
+                self.accept_ack(peer, &ack, now, memory)
+            }
         } else {
             self.accept_request(peer, &arrival.order, now)
         }
@@ -223,14 +233,9 @@ impl Engine<'_> {
         }
     }
 
+    /// The ack must be that of the oldest open request.
     #[inline(always)]
     pub(super) fn accept_ack(&mut self, peer: TaskId, arrival: &Arrival, now: Moment, memory: &Arena) {
-        let pair = &self.pairs[peer.index()];
-        if (arrival.order.slot != pair.oldest || pair.outstanding == 0)
-            && !self.resynchronise(peer, arrival.order.seq, arrival.order.slot)
-        {
-            return;
-        }
         let pair = &mut self.pairs[peer.index()];
         let request = &pair.requests[pair.oldest.index()];
         let (sent_at, due_at, op) = (request.sent_at, request.due_at, request.op);

@@ -111,9 +111,7 @@ impl Engine<'_> {
             return false;
         }
         if header.op == header::ACK {
-            let expected = bytes.len() == workload.ack_bytes as usize
-                && order.slot == pair.oldest
-                && pair.outstanding > 0;
+            let expected = bytes.len() == workload.ack_bytes as usize && pair.awaits(order.slot);
             let taken = expected && pair.inbound.take_in_order(order.seq);
             if taken {
                 self.accept_ack(peer, &Arrival { is_ack: true, retry: false, order }, now, memory);

@@ -85,10 +85,13 @@ impl<'a, T: Transport, W: World> Task<'a, T, W> {
 
     /// Goes round until told to stop. However that comes about, regions are freed with INVALIDATE:
     /// while one is held, mainline's IB transport cannot reconnect, for anyone on the host.
+    #[inline(never)]
     pub fn run(&mut self) -> Result<Ending> {
         let ending = loop {
-            if let Some(ending) = self.turn().transpose() {
-                break ending;
+            match self.turn() {
+                Ok(None) => {}
+                Ok(Some(ending)) => break Ok(ending),
+                Err(failure) => break Err(failure),
             }
         };
         self.free_regions().and(ending)
@@ -104,7 +107,7 @@ impl<'a, T: Transport, W: World> Task<'a, T, W> {
     }
 
     /// Sends, waits once, and handles what came.
-    #[inline]
+    #[inline(always)]
     pub fn turn(&mut self) -> Result<Option<Ending>> {
         let mut more = self.phase < Phase::Mute && self.send()?;
         if let Some(bursts) = &mut self.bursts {
@@ -154,7 +157,7 @@ impl<'a, T: Transport, W: World> Task<'a, T, W> {
     }
 
     /// Returns whether any message came.
-    #[inline]
+    #[inline(always)]
     fn receive(&mut self) -> Result<bool> {
         let (engine, now, mut heard) = (&mut self.engine, self.now, false);
         self.transport.deliver(

@@ -143,6 +143,7 @@ impl Slot {
 
     #[inline]
     pub fn next(self, depth: u32) -> Self {
-        if u32::from(self.0) + 1 >= depth { Self(0) } else { Self(self.0 + 1) }
+        let next = u32::from(self.0) + 1;
+        Self(if next < depth { next as u16 } else { 0 })
     }
 }
