@@ -3,35 +3,40 @@
 
 use rds_stress::failure::{Context, Result};
 
-use crate::process::{self, OURS, Process, is_installed, number_in, run};
+use crate::process::{self, OURS, Process, is_installed, number_in, run, summary_in};
 use crate::score::{Series, Target, skip};
 
-const EXCHANGES: u64 = 4096;
+const REQUESTS: u64 = 16384;
+const TARGET: Target = Target::AtMost(600.0);
 
-fn instructions(options: &str, count: u64) -> Result<f64> {
+/// The instructions of a run, and its messages per wake-up, on which they depend.
+fn instructions(options: &str, count: u64) -> Result<(f64, f64)> {
     let folder = tempfile::tempdir().cannot("make a folder")?;
     let (_passive, port) = process::passive("127.0.0.1")?;
     let callgrind = format!("valgrind --tool=callgrind --callgrind-out-file={}/%p", folder.path().display());
     let active = Process::start(&format!(
-        "{callgrind} {OURS} -s 127.0.0.1 -p {port} --stall-timeout 0 --count {count} {options}"
+        "{callgrind} {OURS} -s 127.0.0.1 -p {port} --stall-timeout 0 --warmup 0 --count {count} --json {options}"
     ))?;
     let parent = active.pid().to_string();
-    active.finish()?;
+    let summary = summary_in(&active.finish()?)?;
     let files = std::fs::read_dir(&folder)
         .cannot("list callgrind's files")?
         .flatten()
         .filter(|file| file.file_name() != *parent);
-    files
-        .map(|file| {
-            number_in(&std::fs::read_to_string(file.path()).cannot("read callgrind's file")?, "summary:", 1)
-        })
-        .sum()
+    let counts = files.map(|file| {
+        number_in(&std::fs::read_to_string(file.path()).cannot("read callgrind's file")?, "summary:", 1)
+    });
+    Ok((counts.sum::<Result<f64>>()?, summary.messages_per_wakeup.unwrap_or(f64::NAN)))
 }
 
 /// Both ends make requests, so an end takes part in two exchanges for each request of its own.
-fn per_exchange(options: &str) -> Result<Series> {
-    let extra = instructions(options, 2 * EXCHANGES)? - instructions(options, EXCHANGES)?;
-    Ok(Series(vec![extra / (2 * EXCHANGES) as f64]))
+fn per_exchange(transport: &str, options: &str) -> Result<Series> {
+    let all = format!("--transport {transport} {options}");
+    let ((short, _), (long, batch)) = (instructions(&all, REQUESTS)?, instructions(&all, 2 * REQUESTS)?);
+    let series = Series(vec![(long - short) / (2 * REQUESTS) as f64]);
+    let what = format!("instructions per exchange and end, {transport} {options}");
+    series.show_with(&what, TARGET, &format!("{batch:.1} messages per wake-up"));
+    Ok(series)
 }
 
 fn has_valgrind() -> bool {
@@ -46,12 +51,11 @@ pub fn on_kernel() -> Result<()> {
         return Ok(());
     }
     run("modprobe rds")?;
-    let one_task = per_exchange("-d 1")?;
-    one_task.show("instructions per exchange and end, loopback -d 1", Target::AtMost(600.0));
-    per_exchange("-d 16")?.show("instructions per exchange and end, loopback -d 16", Target::AtMost(600.0));
-    per_exchange("-t 32")?.show_against(
+    let one_task = per_exchange("rds", "-d 1")?;
+    per_exchange("rds", "-d 16")?;
+    per_exchange("rds", "-t 32")?.show_against(
         &one_task,
-        "instructions, loopback -t 32 to -t 1",
+        "instructions, rds -t 32 to -t 1",
         "",
         Target::AtMost(1.1),
     );
@@ -60,8 +64,7 @@ pub fn on_kernel() -> Result<()> {
 
 pub fn on_soft() -> Result<()> {
     for depth in [1, 16].into_iter().filter(|_| has_valgrind()) {
-        let what = format!("instructions per exchange and end, soft -d {depth}");
-        per_exchange(&format!("--transport soft -d {depth}"))?.show(&what, Target::AtMost(600.0));
+        per_exchange("soft", &format!("-d {depth}"))?;
     }
     Ok(())
 }

@@ -13,6 +13,7 @@ mod score;
 mod soft;
 mod verbs;
 mod verify;
+mod waiting;
 
 use std::process::{Command, ExitCode};
 
@@ -28,6 +29,9 @@ enum Place {
 }
 
 const COUNTED: Place = Place::Rds(&["--icount", "3"]);
+/// A clock that is eight times slower makes up for callgrind. Without that, work that goes by the
+/// clock, such as the review of the pairs, would be spread over far too few messages.
+const COUNTED_SLOWLY: Place = Place::Rds(&["--icount", "0"]);
 
 type Group = (&'static str, Place, fn() -> Result<()>);
 
@@ -36,8 +40,10 @@ const GROUPS: &[Group] = &[
     ("tcp", COUNTED, kernel::tcp),
     ("roce", COUNTED, kernel::roce),
     ("verbs", COUNTED, verbs::run),
-    ("instructions", Place::Rds(&[]), instructions::on_kernel),
+    ("waiting", COUNTED, waiting::on_kernel),
+    ("instructions", COUNTED_SLOWLY, instructions::on_kernel),
     ("soft-instructions", Place::Here, instructions::on_soft),
+    ("soft-waiting", Place::Here, waiting::on_soft),
     ("verify", Place::Here, verify::run),
     ("soft", Place::Here, soft::run),
     ("footprint", Place::Here, footprint::run),

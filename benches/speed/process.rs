@@ -84,11 +84,30 @@ pub fn passive(address: &str) -> Result<(Process, String)> {
     Ok((passive, port))
 }
 
+/// Both ends of an endless run of ours, once it is being measured.
+pub struct Ends {
+    pub passive: Process,
+    pub active: Process,
+}
+
+impl Ends {
+    pub fn start(options: &str) -> Result<Self> {
+        let (passive, port) = passive("127.0.0.1")?;
+        let mut active = Process::start(&format!("{OURS} -s 127.0.0.1 -p {port} -z --warmup 0.5 {options}"))?;
+        active.await_line("tsks")?;
+        Ok(Self { passive, active })
+    }
+}
+
 /// The summary of one run of ours.
 pub fn summary(options: &str) -> Result<Summary> {
-    match run(&format!("{OURS} {options} --json"))?.lines().last().map(serde_json::from_str) {
+    summary_in(&run(&format!("{OURS} {options} --json"))?)
+}
+
+pub fn summary_in(output: &str) -> Result<Summary> {
+    match output.lines().last().map(serde_json::from_str) {
         Some(Ok(Record::Summary(summary))) => Ok(*summary),
-        _ => Err(Failure::new(format!("'{options}' gave no summary"))),
+        _ => Err(Failure::new(format!("found no summary at the end of:\n{output}"))),
     }
 }
 

@@ -50,7 +50,7 @@ impl Series {
         );
     }
 
-    fn show_with(&self, what: &str, target: Target, note: &str) {
+    pub fn show_with(&self, what: &str, target: Target, note: &str) {
         let median = self.median();
         let [least, most] =
             [f64::min, f64::max].map(|pick| figure(self.0.iter().copied().fold(median, pick)));

@@ -1,0 +1,91 @@
+//! The CPU that an end uses while it has nothing to do but wait.
+
+use std::time::Duration;
+
+use nix::sys::signal::{Signal, kill};
+use nix::time::{clock_getcpuclockid, clock_gettime};
+use nix::unistd::Pid;
+use rds_stress::failure::{Context, Failure, Result};
+use rds_stress::sys::rds::Socket;
+
+use crate::process::{Ends, children, run};
+use crate::score::{Target, alternate};
+
+const WATCHED: Duration = Duration::from_secs(2);
+const TARGET: Target = Target::AtMost(2.0);
+
+fn pid(id: u32) -> Pid {
+    Pid::from_raw(id as i32)
+}
+
+/// The active end's parent and tasks together.
+fn percent(ends: &Ends) -> Result<f64> {
+    let watched = [children(ends.active.pid()), vec![ends.active.pid()]].concat();
+    let used = || {
+        watched
+            .iter()
+            .map(|id| clock_getcpuclockid(pid(*id)).and_then(clock_gettime).map(Duration::from))
+            .sum::<nix::Result<Duration>>()
+            .cannot("read CPU time")
+    };
+    let before = used()?;
+    std::thread::sleep(WATCHED);
+    Ok(100.0 * (used()? - before).div_duration_f64(WATCHED))
+}
+
+/// A run whose passive end's tasks are stopped, once its queues have had time to fill.
+fn with_peer_stopped(options: &str) -> Result<Ends> {
+    let ends = Ends::start(options)?;
+    for task in children(ends.passive.pid()) {
+        kill(pid(task), Signal::SIGSTOP).cannot("stop a task")?;
+    }
+    std::thread::sleep(WATCHED / 4);
+    Ok(ends)
+}
+
+fn paced_and_stopped(transport: &str) -> Result<()> {
+    let [paced, stopped] =
+        alternate([&|| percent(&Ends::start(&format!("--transport {transport} --rate 10"))?), &|| {
+            percent(&with_peer_stopped(&format!("--transport {transport} -t 4"))?)
+        }])?;
+    paced.show(&format!("% of a core, {transport}, paced at 10 a second"), TARGET);
+    stopped.show(&format!("% of a core, {transport}, peer stopped, -t 4"), TARGET);
+    Ok(())
+}
+
+pub fn on_soft() -> Result<()> {
+    paced_and_stopped("soft")?;
+    let [full] = alternate([&|| percent(&with_peer_stopped("--transport soft -q 1m -d 64")?)])?;
+    full.show("% of a core, soft, queues full", TARGET);
+    Ok(())
+}
+
+/// The kernel's count of the sends that it has refused for congestion.
+fn refusals() -> Result<u64> {
+    let counters = Socket::open().cannot("open an RDS socket")?.counters().cannot("read the RDS counters")?;
+    let found = counters.into_iter().find(|(name, _)| name == "cong_send_error");
+    found.map(|(_, count)| count).ok_or_else(|| Failure::new("this kernel does not count congested sends"))
+}
+
+/// The window is larger than the peer's receive buffer. A congested task tries again now and then,
+/// which proves that congestion is what it waits on.
+fn congested_percent(options: &str) -> Result<f64> {
+    let ends = with_peer_stopped(&format!("-o -q 64k -d 256 {options}"))?;
+    let (before, percent) = (refusals()?, percent(&ends)?);
+    if refusals()? == before {
+        return Err(Failure::new(
+            "the run was not waiting on congestion; lower net.core.rmem_max below 16 MiB",
+        ));
+    }
+    Ok(percent)
+}
+
+pub fn on_kernel() -> Result<()> {
+    run("modprobe rds")?;
+    paced_and_stopped("rds")?;
+    let [monitored, polled] =
+        alternate([&|| congested_percent(""), &|| congested_percent("--use-cong-monitor=0")])?;
+    monitored.show("% of a core, rds, congested", TARGET);
+    polled.show("% of a core, rds, congested, without the monitor", TARGET);
+    Ok(())
+}
