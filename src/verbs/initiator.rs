@@ -10,6 +10,7 @@ use std::time::Duration;
 use zerocopy::IntoBytes;
 
 use super::blocks::{Blocks, Serial};
+use super::credits::{self, MOST_GRANTS, Purse};
 use super::dial::{Batch, Connection, Target};
 use super::handshake::Tally;
 use super::plan::{Kind, Op, Plan, Wait};
@@ -66,6 +67,7 @@ struct Initiator<'w, 'a> {
     teller: Teller,
     cargo: Cargo<'a>,
     pacer: Option<Pacer>,
+    purse: Option<Purse>,
     hungry: VecDeque<usize>,
     /// The phase for which the budget was set.
     phase: Phase,
@@ -106,7 +108,9 @@ impl<'w, 'a> Initiator<'w, 'a> {
         if let Cargo::Blocks(blocks) = &mut cargo {
             blocks.remote = welcome.buffer();
         }
-        target.sizes = QueueSizes { gather: list_length(plan), ..sizes(depth, 1) };
+        let purse = Purse::new(plan, &station)?;
+        let grants = if purse.is_some() { MOST_GRANTS } else { 0 };
+        target.sizes = QueueSizes { gather: list_length(plan), ..sizes(depth, grants) };
         if plan.ud {
             target.service = Service::Datagram;
             target.peer.set_port(welcome.datagram_port.get());
@@ -119,6 +123,7 @@ impl<'w, 'a> Initiator<'w, 'a> {
             {
                 let datagram_peer =
                     datagram_peer.map(|peer| station.domain.address_handle(&peer)).transpose()?;
+                purse.iter().try_for_each(|purse| purse.open(links.len(), &pair))?;
                 links.push(Link {
                     pair,
                     datagram_peer,
@@ -137,6 +142,7 @@ impl<'w, 'a> Initiator<'w, 'a> {
             teller,
             cargo,
             pacer: plan.pair_rate().map(|rate| Pacer::new(rate, seed, count)),
+            purse,
             hungry: VecDeque::new(),
             phase: Phase::Setup,
             budget: 0,
@@ -155,7 +161,7 @@ impl<'w, 'a> Initiator<'w, 'a> {
             if self.phase != self.worker.phase {
                 self.change_phase();
             }
-            if self.in_flight == 0 && !self.teller.in_flight {
+            if !self.is_awaiting() {
                 self.progress = now;
                 if self.teller.tally.last != 0 {
                     return Ok(());
@@ -178,6 +184,12 @@ impl<'w, 'a> Initiator<'w, 'a> {
                 self.rest(now)?;
             }
         }
+    }
+
+    #[inline]
+    fn is_awaiting(&self) -> bool {
+        let needs_credit = self.budget > 0 && self.purse.as_ref().is_some_and(Purse::any_is_empty);
+        self.in_flight > 0 || self.teller.in_flight || needs_credit
     }
 
     fn change_phase(&mut self) {
@@ -214,7 +226,10 @@ impl<'w, 'a> Initiator<'w, 'a> {
             let Some(index) = self.hungry.pop_front() else { return Ok(false) };
             let link = &mut self.links[index];
             link.queued = false;
-            if self.budget == 0 || link.in_flight.len() == self.plan.tx_depth as usize {
+            if self.budget == 0
+                || link.in_flight.len() == self.plan.tx_depth as usize
+                || self.purse.as_ref().is_some_and(|purse| purse.is_empty(index))
+            {
                 continue;
             }
             let Some(due) = self.pacer.as_mut().map_or(Some(now), |pacer| pacer.claim(index, now)) else {
@@ -229,6 +244,7 @@ impl<'w, 'a> Initiator<'w, 'a> {
             };
             link.in_flight.push_back((due, posted));
             self.pacer.iter_mut().for_each(|pacer| pacer.advance(index));
+            self.purse.iter_mut().for_each(|purse| purse.spend(index));
             (self.budget, self.in_flight) = (self.budget - 1, self.in_flight + 1);
             self.worker.stats.requests_sent.add(1);
             self.enqueue(index);
@@ -243,6 +259,8 @@ impl<'w, 'a> Initiator<'w, 'a> {
         } else if completion.tag() == Tally::TAG {
             self.teller.in_flight = false;
             return Ok(());
+        } else if let (Some(index), Some(purse)) = (credits::link_of(completion.tag()), &mut self.purse) {
+            return purse.take_grant(index, &self.links[index].pair).map(|()| self.enqueue(index));
         }
         let (index, stats, task) = (completion.tag() as usize, self.worker.stats, self.worker.job.task);
         let link = &mut self.links[index];
@@ -287,7 +305,7 @@ impl<'w, 'a> Initiator<'w, 'a> {
         } else if tag == Tally::TAG {
             Failure::new(error.to_string())
         } else {
-            self.worker.fault(FaultKind::Failed, tag as usize, error)
+            self.worker.fault(FaultKind::Failed, credits::link_of(tag).unwrap_or(tag as usize), error)
         }
     }
 
@@ -323,8 +341,7 @@ impl<'w, 'a> Initiator<'w, 'a> {
 
     /// There was nothing to post and nothing had completed.
     fn rest(&mut self, now: Moment) -> Result<()> {
-        let (patience, awaiting) =
-            (self.plan.schedule.stall_timeout, self.in_flight > 0 || self.teller.in_flight);
+        let (patience, awaiting) = (self.plan.schedule.stall_timeout, self.is_awaiting());
         if awaiting && now >= self.progress.limited_by(patience) {
             return Err(Failure::new(format!(
                 "stalled: nothing completed for {}, with {} in flight; on a slow link, raise --stall-timeout",

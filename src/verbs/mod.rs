@@ -7,6 +7,7 @@
 
 mod blocks;
 pub mod connect;
+mod credits;
 mod dial;
 mod draw;
 mod handshake;
@@ -50,6 +51,7 @@ pub struct Site {
     pub device: String,
     pub mtu: u32,
     pub max_sge: u32,
+    pub iwarp: bool,
     /// The RDMA port on which a passive worker listens.
     pub port: u16,
 }
@@ -61,7 +63,7 @@ impl Site {
             1 => device.name().into(),
             number => format!("{}/{number}", device.name()),
         };
-        Self { device: name, mtu: limits.mtu, max_sge: limits.max_sge, port }
+        Self { device: name, mtu: limits.mtu, max_sge: limits.max_sge, iwarp: device.is_iwarp(), port }
     }
 
     /// The whole work of a process that only looks at the device behind `address`, and is then killed.

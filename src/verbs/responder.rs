@@ -10,6 +10,7 @@ use std::time::Duration;
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::blocks::{Serial, readable_pattern};
+use super::credits::{self, Grantor};
 use super::handshake::{Hello, Tally, Welcome};
 use super::plan::{Kind, Op, Plan, Slots, Wait};
 use super::records::Replica;
@@ -49,6 +50,7 @@ struct Responder<'w, 'a> {
     tallies: Region,
     tally: Tally,
     replica: Option<Replica>,
+    grantor: Option<Grantor>,
     welcome: Welcome,
 }
 
@@ -105,6 +107,7 @@ impl<'w, 'a> Responder<'w, 'a> {
             tallies: station.region(TALLY_SLOTS.bytes(), Access::default())?,
             tally: Tally::default(),
             replica: plan.gather.as_ref().filter(|_| plan.verify).map(|gather| Replica::new(job, gather)),
+            grantor: Grantor::new(plan, &station)?,
             welcome: Welcome {
                 address: buffer.address.into(),
                 key: buffer.key.into(),
@@ -142,7 +145,12 @@ impl<'w, 'a> Responder<'w, 'a> {
     fn report_progress(&mut self, now: Moment, arrival: Moment) -> Moment {
         let (phase, post) = (self.worker.phase, &mut self.worker.post);
         let all_here = self.worker.stats.requests_received.get() >= self.tally.others.get();
-        let wait_for_more = if all_here { Moment::ZERO } else { arrival + STRAGGLERS };
+        let wait_for_more = match &self.grantor {
+            _ if all_here => Moment::ZERO,
+            // On iWARP a send completes before it has arrived, and none is lost.
+            Some(_) => Moment::NEVER,
+            None => arrival + STRAGGLERS,
+        };
         if self.plan.kind == Kind::Connect || (self.tally.last != 0 && now >= wait_for_more) {
             post.reach(Phase::Settle);
         } else if self.tally.last != 0 {
@@ -245,8 +253,11 @@ impl<'w, 'a> Responder<'w, 'a> {
         if index == plan.links() {
             return self.hear_tally(slot);
         }
-        let span = self.slots.span(slot);
         let link = self.links[index].as_mut().expect("only accepted links have a number");
+        if let (Some(_), Some(grantor)) = (credits::link_of(slot), &mut self.grantor) {
+            return grantor.grant_completed(index, &link.pair);
+        }
+        let span = self.slots.span(slot);
         let serial = Serial { link: index, number: link.received };
         link.received += 1;
         if length != span.length {
@@ -270,6 +281,7 @@ impl<'w, 'a> Responder<'w, 'a> {
             Some(shared) => shared.post_receive(slot, &self.region, span)?,
             None => link.pair.post_receive(slot, &self.region, span)?,
         }
+        self.grantor.iter_mut().try_for_each(|grantor| grantor.receive_posted(index, &link.pair))?;
         self.count(1);
         if self.worker.is_measuring(now) {
             self.worker.job.per_pair[index].add(1);

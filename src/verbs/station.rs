@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use nix::poll::{PollFd, PollFlags};
 
+use super::credits::MOST_GRANTS;
 use super::plan::{Kind, Plan};
 use crate::failure::{Context, Failure, Result};
 use crate::sys::verbs::{
@@ -41,7 +42,12 @@ impl Station {
     /// `work` is the most that can be posted at once on all the data links.
     pub fn new(events: EventChannel, device: &Device, plan: &Plan, work: u64) -> Result<Self> {
         let limits = device.limits();
-        if plan.ud {
+        if plan.ud && device.is_iwarp() {
+            return Err(Failure::new(format!(
+                "{} is iWARP, which has no datagrams: drop --ud",
+                device.name()
+            )));
+        } else if plan.ud {
             device.require("bytes in a datagram", plan.size, "active_mtu", limits.mtu)?;
         }
         device.require("bytes in a message", plan.message_bytes(), "max_msg_sz", limits.max_msg_sz)?;
@@ -58,7 +64,8 @@ impl Station {
             separate: plan.cq_per_qp,
         };
         if !station.separate {
-            let depth = work + u64::from(TALLY_DEPTH);
+            let grants = if device.is_iwarp() { plan.queue_pairs * MOST_GRANTS } else { 0 };
+            let depth = work + u64::from(TALLY_DEPTH + grants);
             device
                 .require("entries in a completion queue", depth, "max_cqe", limits.max_cqe.into())
                 .map_err(|limit| Failure::new(format!("{limit}: lower the depths, or use --cq-per-qp")))?;

@@ -11,7 +11,7 @@ use crate::report::record::{Fields, Interval, Role, Summary, Totals, Traffic};
 use crate::stats::Counter;
 use crate::supervisor::{Crew, Extras};
 use crate::sys::shared::Shared;
-use crate::verbs::plan::{Kind, Plan};
+use crate::verbs::plan::{Kind, Op, Plan};
 use crate::verbs::{Ledger, STAGES, Site};
 
 /// More queue pairs than this are given only as their minimum, mean and maximum.
@@ -168,6 +168,13 @@ impl Extras for Figures<'_> {
         if plan.kind == Kind::Connect {
             summary.details.append(&mut self.told);
             return;
+        }
+        // A write that is read back has its round trip after all.
+        let one_way = plan.op != Op::Read && !plan.reads_back();
+        if plan.kind == Kind::Lat && one_way && self.sites.iter().any(|site| site.iwarp) {
+            let doubt = "on iWARP a write or a send can complete before it arrives, so these are not \
+                         round trips: use --op read";
+            summary.warnings.push(doubt.into());
         }
         summary.details = self.describe(&self.so_far);
         let gathered = self.total(|ledger| &ledger.gathered);

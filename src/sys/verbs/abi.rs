@@ -78,7 +78,8 @@ pub union EventParam {
 }
 
 structs! {
-    prefix Context = "struct ibv_context" { device: Opaque, ops: Ops }
+    prefix Device = "struct ibv_device" { _ops: [Opaque; 2], node_type: c_int, transport_type: c_int }
+    prefix Context = "struct ibv_context" { device: *mut Device, ops: Ops }
     whole Ops = "struct ibv_context_ops" {
         _before_poll: [usize; 11],
         poll_cq: Option<unsafe extern "C" fn(Opaque, c_int, *mut Wc) -> c_int>,
@@ -153,6 +154,7 @@ structs! {
 }
 
 constants! {
+    IBV_TRANSPORT_IWARP: c_int = 1;
     IBV_MTU_256: u32 = 1;
     IBV_MTU_4096: u32 = 5;
     IBV_ACCESS_LOCAL_WRITE: c_int = 1;

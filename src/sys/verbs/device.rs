@@ -114,6 +114,11 @@ impl Device {
         self.0.port
     }
 
+    pub fn is_iwarp(&self) -> bool {
+        // SAFETY: the context is open, and keeps its device.
+        unsafe { (*(*self.context()).device).transport_type == abi::IBV_TRANSPORT_IWARP }
+    }
+
     pub fn limits(&self) -> &Limits {
         &self.0.limits
     }

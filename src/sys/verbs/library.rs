@@ -36,7 +36,7 @@ macro_rules! functions {
 
 functions! {
     "libibverbs.so.1" from "libibverbs1 and ibverbs-providers" or "libibverbs" {
-        fn ibv_get_device_name(Opaque) -> *const c_char;
+        fn ibv_get_device_name(*mut abi::Device) -> *const c_char;
         fn ibv_query_device(*mut abi::Context, *mut abi::DeviceAttr) -> c_int;
         fn ibv_query_port(*mut abi::Context, u8, *mut abi::PortAttr) -> c_int;
         fn ibv_alloc_pd(*mut abi::Context) -> Opaque;
