@@ -4,6 +4,7 @@ use std::time::Instant;
 
 use rds_stress::failure::{Context, Result};
 
+use crate::path::Path;
 use crate::process::{self, Ends, OURS, children, number_in};
 use crate::score::{Target, alternate};
 
@@ -15,7 +16,7 @@ fn overhead_seconds(options: &str) -> Result<f64> {
 
 /// The largest among the active end's tasks.
 fn private_mib(options: &str) -> Result<f64> {
-    let ends = Ends::start(&format!("--transport soft {options}"))?;
+    let ends = Ends::start(Path::LOOPBACK, &format!("--transport soft {options}"))?;
     let of = |pid| {
         let rollup =
             std::fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).cannot("read a task's memory")?;

@@ -3,6 +3,7 @@
 
 use rds_stress::failure::{Context, Result};
 
+use crate::path::Path;
 use crate::process::{self, OURS, Process, is_installed, number_in, run, summary_in};
 use crate::score::{Series, Target, skip};
 
@@ -12,10 +13,11 @@ const TARGET: Target = Target::AtMost(600.0);
 /// The instructions of a run, and its messages per wake-up, on which they depend.
 fn instructions(options: &str, count: u64) -> Result<(f64, f64)> {
     let folder = tempfile::tempdir().cannot("make a folder")?;
-    let (_passive, port) = process::passive("127.0.0.1")?;
+    let (_passive, port) = process::passive(Path::LOOPBACK)?;
     let callgrind = format!("valgrind --tool=callgrind --callgrind-out-file={}/%p", folder.path().display());
     let active = Process::start(&format!(
-        "{callgrind} {OURS} -s 127.0.0.1 -p {port} --stall-timeout 0 --warmup 0 --count {count} --json {options}"
+        "{callgrind} {} -p {port} --stall-timeout 0 --warmup 0 --count {count} --json {options}",
+        Path::LOOPBACK.call(OURS)
     ))?;
     let parent = active.pid().to_string();
     let summary = summary_in(&active.finish()?)?;

@@ -8,6 +8,7 @@ mod bare;
 mod footprint;
 mod instructions;
 mod kernel;
+mod path;
 mod process;
 mod score;
 mod soft;

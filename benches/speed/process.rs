@@ -7,6 +7,8 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 use rds_stress::failure::{Context, Failure, Result};
 use rds_stress::report::record::{Record, Summary};
 
+use crate::path::Path;
+
 pub const OURS: &str = env!("CARGO_BIN_EXE_rds-stress");
 
 pub fn this_program() -> Result<PathBuf> {
@@ -78,8 +80,8 @@ pub fn run(command: &str) -> Result<String> {
 }
 
 /// Starts a passive end of ours, and returns it with its port.
-pub fn passive(address: &str) -> Result<(Process, String)> {
-    let mut passive = Process::start(&format!("{OURS} -r {address} -p 0"))?;
+pub fn passive(path: Path) -> Result<(Process, String)> {
+    let mut passive = Process::start(&format!("{} -p 0", path.listen(OURS)))?;
     let port = passive.await_line("waiting")?.rsplit(':').next().unwrap_or_default().to_owned();
     Ok((passive, port))
 }
@@ -91,9 +93,9 @@ pub struct Ends {
 }
 
 impl Ends {
-    pub fn start(options: &str) -> Result<Self> {
-        let (passive, port) = passive("127.0.0.1")?;
-        let mut active = Process::start(&format!("{OURS} -s 127.0.0.1 -p {port} -z --warmup 0.5 {options}"))?;
+    pub fn start(path: Path, options: &str) -> Result<Self> {
+        let (passive, port) = passive(path)?;
+        let mut active = Process::start(&format!("{} -p {port} -z --warmup 0.5 {options}", path.call(OURS)))?;
         active.await_line("tsks")?;
         Ok(Self { passive, active })
     }

@@ -6,14 +6,14 @@ use std::time::Duration;
 use rds_stress::failure::{Failure, Result};
 use rds_stress::report::record::Summary;
 
-use crate::kernel::{ROCE_SETUP, ROCE_UNDO, with_setup};
+use crate::path::{Path, over_roce};
 use crate::process::{self, OURS, Process, free_port, is_installed, number_in, summary};
 use crate::score::{Target, alternate, skip};
 
-const SERVER: &str = "198.51.100.1";
+const SERVER: &str = Path::ROCE.passive.address;
 
 fn ours(test: &str) -> Result<Summary> {
-    let (_passive, port) = process::passive(SERVER)?;
+    let (_passive, port) = process::passive(Path::ROCE)?;
     summary(&format!("verbs {test} -s {SERVER} -p {port}"))
 }
 
@@ -54,7 +54,7 @@ pub fn run() -> Result<()> {
         skip("verbs", "perftest or rdmacm-utils is not installed");
         return Ok(());
     }
-    with_setup(ROCE_SETUP, ROCE_UNDO, || {
+    over_roce(|| {
         for op in ["write", "read", "send"] {
             let test = format!("bw --op {op} -q 64k -d 64 --count 300 --wait spin");
             let [ours, theirs] = alternate([

@@ -8,6 +8,7 @@ use nix::unistd::Pid;
 use rds_stress::failure::{Context, Failure, Result};
 use rds_stress::sys::rds::Socket;
 
+use crate::path::{Path, over_tcp};
 use crate::process::{Ends, children, run};
 use crate::score::{Target, alternate};
 
@@ -34,8 +35,8 @@ fn percent(ends: &Ends) -> Result<f64> {
 }
 
 /// A run whose passive end's tasks are stopped, once its queues have had time to fill.
-fn with_peer_stopped(options: &str) -> Result<Ends> {
-    let ends = Ends::start(options)?;
+fn with_peer_stopped(path: Path, options: &str) -> Result<Ends> {
+    let ends = Ends::start(path, options)?;
     for task in children(ends.passive.pid()) {
         kill(pid(task), Signal::SIGSTOP).cannot("stop a task")?;
     }
@@ -44,10 +45,9 @@ fn with_peer_stopped(options: &str) -> Result<Ends> {
 }
 
 fn paced_and_stopped(transport: &str) -> Result<()> {
-    let [paced, stopped] =
-        alternate([&|| percent(&Ends::start(&format!("--transport {transport} --rate 10"))?), &|| {
-            percent(&with_peer_stopped(&format!("--transport {transport} -t 4"))?)
-        }])?;
+    let paced = || Ends::start(Path::LOOPBACK, &format!("--transport {transport} --rate 10"));
+    let stopped = || with_peer_stopped(Path::LOOPBACK, &format!("--transport {transport} -t 4"));
+    let [paced, stopped] = alternate([&|| percent(&paced()?), &|| percent(&stopped()?)])?;
     paced.show(&format!("% of a core, {transport}, paced at 10 a second"), TARGET);
     stopped.show(&format!("% of a core, {transport}, peer stopped, -t 4"), TARGET);
     Ok(())
@@ -55,7 +55,8 @@ fn paced_and_stopped(transport: &str) -> Result<()> {
 
 pub fn on_soft() -> Result<()> {
     paced_and_stopped("soft")?;
-    let [full] = alternate([&|| percent(&with_peer_stopped("--transport soft -q 1m -d 64")?)])?;
+    let [full] =
+        alternate([&|| percent(&with_peer_stopped(Path::LOOPBACK, "--transport soft -q 1m -d 64")?)])?;
     full.show("% of a core, soft, queues full", TARGET);
     Ok(())
 }
@@ -70,7 +71,7 @@ fn refusals() -> Result<u64> {
 /// The window is larger than the peer's receive buffer. A congested task tries again now and then,
 /// which proves that congestion is what it waits on.
 fn congested_percent(options: &str) -> Result<f64> {
-    let ends = with_peer_stopped(&format!("-o -q 64k -d 256 {options}"))?;
+    let ends = with_peer_stopped(Path::TCP, &format!("-o -q 64k -d 256 {options}"))?;
     let (before, percent) = (refusals()?, percent(&ends)?);
     if refusals()? == before {
         return Err(Failure::new(
@@ -83,9 +84,12 @@ fn congested_percent(options: &str) -> Result<f64> {
 pub fn on_kernel() -> Result<()> {
     run("modprobe rds")?;
     paced_and_stopped("rds")?;
-    let [monitored, polled] =
-        alternate([&|| congested_percent(""), &|| congested_percent("--use-cong-monitor=0")])?;
-    monitored.show("% of a core, rds, congested", TARGET);
-    polled.show("% of a core, rds, congested, without the monitor", TARGET);
-    Ok(())
+    // On loopback a message stays in the sender's queue until it is read, so that queue fills first.
+    over_tcp(|| {
+        let [monitored, polled] =
+            alternate([&|| congested_percent(""), &|| congested_percent("--use-cong-monitor=0")])?;
+        monitored.show("% of a core, rds_tcp, congested", TARGET);
+        polled.show("% of a core, rds_tcp, congested, without the monitor", TARGET);
+        Ok(())
+    })
 }
