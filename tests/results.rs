@@ -158,6 +158,29 @@ fn a_sweep_is_drawn_along_its_longest_option() {
 }
 
 #[test]
+fn unlike_sweeps_get_charts_of_their_own_with_the_range_of_repeats() {
+    let at = |key: &str, value: u32, rates: &[f64]| runs(json!({"point": {key: value}}), rates);
+    let sizes = at("req_bytes", 64, &[5.0]) + &at("req_bytes", 128, &[5.0]);
+    let page =
+        rds_stress("report a b -o -", sizes, at("depth", 1, &[4.0, 6.0]) + &at("depth", 2, &[5.0])).out;
+    let whiskers = |key: &str| {
+        let chart = page.lines().find(|line| line.contains(&format!("Rate per second by {key}")));
+        chart.map(|chart| chart.matches("<line class=\"whisker\"").count())
+    };
+    assert_eq!([whiskers("req_bytes"), whiskers("depth")], [Some(0), Some(1)]);
+}
+
+#[test]
+fn a_warning_names_its_point_unless_all_have_it() {
+    let at = |depth: u32, warnings: &[&str]| {
+        let summary = json!({"type": "summary", "ok": true, "seconds": 1, "warnings": warnings});
+        format!("{}\n{summary}\n", json!({"type": "start", "point": {"depth": depth}}))
+    };
+    let page = rds_stress("report a -o -", at(1, &["short"]) + &at(2, &["short", "busy"]), "").out;
+    has(&page, "<li>depth=2: busy</li><li>short</li>");
+}
+
+#[test]
 fn a_mesh_totals_rails_and_marks_failed_links() {
     let link =
         |to: &str, rail: u32, rate| runs(json!({"point": {"from": "x", "to": to, "rail": rail}}), &[rate]);

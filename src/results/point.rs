@@ -56,10 +56,12 @@ impl<'a> Point<'a> {
     }
 
     /// `None` unless every counted run has the metric.
+    pub fn values(&self, metric: Metric) -> Option<Vec<f64>> {
+        self.counted().iter().map(|run| metric.of(&run.summary.traffic)).collect()
+    }
+
     pub fn sample(&self, metric: Metric) -> Option<Sample> {
-        let values: Option<Vec<f64>> =
-            self.counted().iter().map(|run| metric.of(&run.summary.traffic)).collect();
-        Sample::of(&values?)
+        Sample::of(&self.values(metric)?)
     }
 
     /// Everything that repeats have in common, but for the transport.

@@ -102,6 +102,7 @@ impl Run {
             _ => self.summary.error.clone().unwrap_or_else(|| "no cause was recorded".into()),
         };
         let name = Some(self.name()).filter(|name| !name.is_empty()).unwrap_or_else(|| "run".into());
+        let cause = cause.strip_prefix("gate missed: ").unwrap_or(&cause);
         Some(format!("{name} {}: {cause}", self.outcome.words()))
     }
 }

@@ -12,6 +12,8 @@ use crate::results::metric::Unit;
 const COLOURS: usize = 8;
 /// Thinning keeps the extremes of each of this many slices of the width.
 const SLICES: f64 = 300.0;
+/// A line of more points has neither dots nor whiskers.
+const MOST_DOTS: usize = 24;
 
 pub struct Series {
     pub name: String,
@@ -19,6 +21,24 @@ pub struct Series {
     pub style: usize,
     /// Ascending in x. `None` breaks the line.
     pub points: Vec<(f64, Option<f64>)>,
+    pub whiskers: Vec<Whisker>,
+}
+
+/// The lowest and the highest of the values behind a point.
+pub struct Whisker {
+    pub at: f64,
+    pub ends: [f64; 2],
+}
+
+impl Series {
+    pub fn new(name: &str, style: usize, points: Vec<(f64, Option<f64>)>) -> Self {
+        Self { name: name.into(), style, points, whiskers: Vec::new() }
+    }
+
+    fn values(&self) -> impl Iterator<Item = f64> + Clone {
+        let ends = self.whiskers.iter().flat_map(|whisker| whisker.ends);
+        self.points.iter().filter_map(|point| point.1).chain(ends)
+    }
 }
 
 pub struct Chart<'a> {
@@ -37,10 +57,7 @@ impl Chart<'_> {
         if self.series.is_empty() {
             return String::new();
         }
-        let y = Axis::of_values(
-            self.series.iter().flat_map(|it| &it.points).filter_map(|point| point.1),
-            self.unit,
-        );
+        let y = Axis::of_values(self.series.iter().flat_map(Series::values), self.unit);
         let mut svg = String::new();
         for (value, label) in &y.ticks {
             let at = 100.0 - 100.0 * y.share(*value);
@@ -94,7 +111,7 @@ impl Chart<'_> {
                 let (x, y) = (100.0 * self.x.share(at), 100.0 - 100.0 * y.share(value));
                 // The step of no length makes a lone value visible.
                 path += &if pen_down { format!("L{x:.2} {y:.1}") } else { format!("M{x:.2} {y:.1}h0") };
-                if series.points.len() <= 24 {
+                if series.points.len() <= MOST_DOTS {
                     let value = self.unit.show(value);
                     dots += &format!(
                         r#"<circle cx="{x:.2}%" cy="{y:.1}%" r="3"><title>{value}</title></circle>"#
@@ -102,6 +119,13 @@ impl Chart<'_> {
                 }
             }
             pen_down = value.is_some();
+        }
+        for whisker in series.whiskers.iter().filter(|_| series.points.len() <= MOST_DOTS) {
+            let (x, [low, high]) =
+                (100.0 * self.x.share(whisker.at), whisker.ends.map(|end| 100.0 - 100.0 * y.share(end)));
+            dots += &format!(
+                r#"<line class="whisker" x1="{x:.2}%" x2="{x:.2}%" y1="{low:.1}%" y2="{high:.1}%"/>"#
+            );
         }
         format!(r#"<svg viewBox="0 0 100 100" preserveAspectRatio="none"><path d="{path}"/></svg>{dots}"#)
     }

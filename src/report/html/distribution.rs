@@ -13,9 +13,9 @@ const NINES: [&str; 8] = ["0%", "90%", "99%", "99.9%", "99.99%", "99.999%", "99.
 pub fn draw(runs: &[(String, &Run)]) -> String {
     let mut series = Vec::new();
     for ((name, run), style) in runs.iter().zip(0..) {
-        series.push(Series { name: name.clone(), style, points: curve(&run.summary.rtt_histogram) });
+        series.push(Series::new(name, style, curve(&run.summary.rtt_histogram)));
         let name = format!("{name} (from when the request was due)");
-        series.push(Series { name, style: style + 8, points: curve(&run.summary.corrected_rtt_histogram) });
+        series.push(Series::new(&name, style + 8, curve(&run.summary.corrected_rtt_histogram)));
     }
     let nines = series.iter().filter_map(|it| it.points.last()).map(|point| point.0).fold(1.0, f64::max);
     let ticks =

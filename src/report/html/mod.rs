@@ -81,7 +81,7 @@ pub fn page(files: &[ResultFile]) -> String {
          <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n\
          <title>rds-stress: {title}</title>\n<style>\n{}</style></head>\n<body><h1>rds-stress report</h1>\n{body}\
          <footer>Drawn by rds-stress {}. With repeats, a figure is the mean of the runs and ± its 95% interval; \
-         failed runs are left out.</footer></body></html>\n",
+         a bar on a curve reaches from the lowest run to the highest. Failed runs are left out.</footer></body></html>\n",
         include_str!("style.css"),
         env!("CARGO_PKG_VERSION"),
     )

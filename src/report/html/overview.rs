@@ -1,6 +1,6 @@
 //! The top of the page: each file's verdict and parameters, and the figures as tables.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Subject;
 use super::markup::{element, facts, list, table};
@@ -56,13 +56,12 @@ pub fn card(subject: &Subject) -> String {
             && runs.iter().all(|run| run.start.options.get(*key).is_none_or(|other| other == *value))
     });
     let troubles = runs.iter().filter(|run| !mesh::is_link(&run.start)).filter_map(Run::trouble);
-    let warnings: BTreeSet<&String> = runs.iter().flat_map(|run| &run.summary.warnings).collect();
     format!(
         "<article class=\"{class}\"><header>{}{}</header>{}{}{}{}</article>\n",
         element("h2", "", &subject.name),
         element("strong", "", &verdict),
         list("trouble", troubles, 12),
-        list("doubts", subject.file.notes.iter().chain(warnings).cloned(), 12),
+        list("doubts", subject.file.notes.iter().cloned().chain(warnings(runs)), 12),
         facts(
             about
                 .into_iter()
@@ -71,6 +70,22 @@ pub fn card(subject: &Subject) -> String {
         ),
         element("p", "options", &fields::describe(shared)),
     )
+}
+
+/// Each once, and with the names of the runs that it is about, unless that is all of them.
+fn warnings(runs: &[Run]) -> impl Iterator<Item = String> {
+    let everyone: BTreeSet<String> = runs.iter().map(Run::name).collect();
+    let mut warned: BTreeMap<&str, BTreeSet<String>> = BTreeMap::new();
+    for (run, warning) in runs.iter().flat_map(|run| run.summary.warnings.iter().map(move |it| (run, it))) {
+        warned.entry(warning).or_default().insert(run.name());
+    }
+    warned.into_iter().map(move |(warning, names)| match names.first() {
+        Some(name) if names != everyone && !name.is_empty() => match names.len() as u64 - 1 {
+            0 => format!("{name}: {warning}"),
+            more => format!("{name} and {}: {warning}", plural(more, "other")),
+        },
+        _ => warning.into(),
+    })
 }
 
 pub fn figures(subjects: &[Subject], test: &str) -> String {

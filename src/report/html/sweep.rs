@@ -1,58 +1,96 @@
 //! Sweep curves: one line for each file and each setting of the other swept options.
 
+use std::ops::RangeInclusive;
+
+use serde_json::Value;
+
 use super::Subject;
 use super::axis::Axis;
-use super::chart::{Chart, Series, grid};
+use super::chart::{Chart, Series, Whisker, grid};
 use super::markup::element;
 use crate::results::fields;
 use crate::results::metric::Metric;
 use crate::results::point::Point;
 
-pub fn draw(subjects: &[Subject], test: &str) -> String {
-    let points = || subjects.iter().flat_map(Subject::measured).filter(|point| point.test() == test);
-    let mut keys: Vec<&String> = Vec::new();
-    for key in points().flat_map(|point| point.coordinates.keys()) {
-        if !keys.contains(&key) {
-            keys.push(key);
-        }
-    }
-    let ticks_of = |key: &str| {
-        let values = points().filter_map(|point| point.coordinates.get(key));
-        let mut ticks: Vec<_> =
-            values.filter_map(|it| Some((it.as_f64()?, fields::show_option(key, it)))).collect();
-        ticks.sort_by(|one, other| one.0.total_cmp(&other.0));
-        ticks.dedup();
-        ticks
-    };
-    // The option with the most values runs along the axis; of equals, the one given first.
-    let best = keys.iter().rev().map(|key| (*key, ticks_of(key))).max_by_key(|(_, ticks)| ticks.len());
-    let Some((key, ticks)) = best.filter(|(_, ticks)| ticks.len() > 1) else { return String::new() };
-    let logarithmic = ticks[0].0 > 0.0 && ticks[ticks.len() - 1].0 >= 8.0 * ticks[0].0;
-    let x = Axis::through(ticks, logarithmic, 7);
+/// Ascending in the option that runs along the axis.
+struct Line<'a> {
+    name: String,
+    points: Vec<(f64, &'a Point<'a>)>,
+}
 
-    let mut lines: Vec<(String, Vec<(f64, &Point)>)> = Vec::new();
-    for subject in subjects {
-        for point in subject.measured().filter(|point| point.test() == test) {
-            let Some(at) = point.setting(key).and_then(|value| value.as_f64()) else { continue };
-            let name = subject
-                .qualify(&fields::describe(point.coordinates.iter().filter(|(other, _)| *other != key)));
-            match lines.iter_mut().find(|line| line.0 == name) {
-                Some(line) => line.1.push((at, point)),
-                None => lines.push((name, vec![(at, point)])),
-            }
+pub fn draw(subjects: &[Subject], test: &str) -> String {
+    let points: Vec<(&Subject, &Point)> = (subjects.iter())
+        .flat_map(|subject| subject.measured().map(move |point| (subject, point)))
+        .filter(|(_, point)| point.test() == test)
+        .collect();
+    let charts: String = axes(&points).into_iter().map(|key| curves(&points, key)).collect();
+    if charts.is_empty() { charts } else { element("h3", "", test) + &charts }
+}
+
+/// For each sweep the option with the most values; of equals, the one given first.
+fn axes<'a>(points: &[(&Subject, &'a Point)]) -> Vec<&'a str> {
+    let (mut sweeps, mut axes) = (Vec::new(), Vec::new());
+    for (_, point) in points {
+        let keys: Vec<&str> = point.coordinates.keys().map(String::as_str).collect();
+        if !sweeps.contains(&keys) {
+            let counted = keys.iter().rev().map(|key| (*key, ticks(points, key).len()));
+            let best = counted.max_by_key(|(_, values)| *values);
+            axes.extend(best.filter(|(key, values)| *values > 1 && !axes.contains(key)).map(|(key, _)| key));
+            sweeps.push(keys);
         }
     }
-    lines.iter_mut().for_each(|line| line.1.sort_by(|one, other| one.0.total_cmp(&other.0)));
+    axes
+}
+
+fn ticks(points: &[(&Subject, &Point)], key: &str) -> Vec<(f64, String)> {
+    let values = points.iter().filter_map(|(_, point)| point.coordinates.get(key));
+    let mut ticks: Vec<_> =
+        values.filter_map(|value| Some((value.as_f64()?, fields::show_option(key, value)))).collect();
+    ticks.sort_by(|one, other| one.0.total_cmp(&other.0));
+    ticks.dedup();
+    ticks
+}
+
+/// A plain run is a line of one point, if its option is within `span`.
+fn lines<'a>(points: &[(&Subject, &'a Point<'a>)], key: &str, span: RangeInclusive<f64>) -> Vec<Line<'a>> {
+    let mut lines: Vec<Line> = Vec::new();
+    for (subject, point) in points {
+        let value =
+            if point.coordinates.is_empty() { point.setting(key) } else { point.coordinates.get(key) };
+        let Some(at) = value.and_then(Value::as_f64).filter(|at| span.contains(at)) else { continue };
+        let others = point.coordinates.iter().filter(|(other, _)| *other != key);
+        let name = subject.qualify(&fields::describe(others));
+        match lines.iter_mut().find(|line| line.name == name) {
+            Some(line) => line.points.push((at, point)),
+            None => lines.push(Line { name, points: vec![(at, point)] }),
+        }
+    }
+    lines.iter_mut().for_each(|line| line.points.sort_by(|one, other| one.0.total_cmp(&other.0)));
+    lines
+}
+
+fn curves(points: &[(&Subject, &Point)], key: &str) -> String {
+    let ticks = ticks(points, key);
+    let (least, most) = (ticks[0].0, ticks[ticks.len() - 1].0);
+    let lines = lines(points, key, least..=most);
+    let x = Axis::through(ticks, least > 0.0 && most >= 8.0 * least, 7);
     let chart = |metric: Metric| {
-        let series = lines.iter().zip(0..).map(|((name, points), style)| {
-            let points =
-                points.iter().map(|(at, point)| (*at, point.sample(metric).map(|sample| sample.mean)));
-            Series { name: name.clone(), style, points: points.collect() }
-        });
+        let series = lines.iter().zip(0..).map(|(line, style)| line.series(metric, style)).collect();
         let title = format!("{} by {key}", super::title(metric));
-        Chart { title: &title, x: &x, unit: metric.unit(), series: series.collect(), outages: &[] }.draw()
+        Chart { title: &title, x: &x, unit: metric.unit(), series, outages: &[] }.draw()
     };
-    let typical = super::typical(points().flat_map(|point| &point.runs).map(|run| &run.summary.traffic));
-    element("h3", "", test)
-        + &grid([Metric::Rate, Metric::Throughput, typical, Metric::P99, Metric::CorrectedP99].map(chart))
+    let runs = lines.iter().flat_map(|line| &line.points).flat_map(|(_, point)| &point.runs);
+    let typical = super::typical(runs.map(|run| &run.summary.traffic));
+    grid([Metric::Rate, Metric::Throughput, typical, Metric::P99, Metric::CorrectedP99].map(chart))
+}
+
+impl Line<'_> {
+    fn series(&self, metric: Metric, style: usize) -> Series {
+        let means = self.points.iter().map(|(at, point)| (*at, point.sample(metric).map(|it| it.mean)));
+        let whiskers = self.points.iter().filter_map(|&(at, point)| {
+            let values = point.values(metric).filter(|values| values.len() > 1)?.into_iter();
+            Some(Whisker { at, ends: [values.clone().reduce(f64::min)?, values.reduce(f64::max)?] })
+        });
+        Series { whiskers: whiskers.collect(), ..Series::new(&self.name, style, means.collect()) }
+    }
 }

@@ -36,5 +36,5 @@ fn series(name: &str, style: usize, run: &Run, metric: Metric) -> Series {
     let points = run.intervals.iter().map(|it| (it.at + it.traffic.seconds / 2.0, metric.of(&it.traffic)));
     let mut points: Vec<_> = points.collect();
     points.sort_by(|one, other| one.0.total_cmp(&other.0));
-    Series { name: name.into(), style, points }
+    Series::new(name, style, points)
 }
