@@ -4,7 +4,7 @@ use nix::sys::signal::Signal;
 
 use crate::ends::{COUNT, Link, Site};
 use crate::lab::{Counter, Lab};
-use crate::support::run;
+use crate::support::{run, start};
 
 #[test]
 #[ignore = "needs root and RDS"]
@@ -27,6 +27,19 @@ fn both_ends_may_have_one_address() {
     lab.loopback();
     for address in ["127.0.0.1", "::1"] {
         Link::new(Site::here(address), Site::here(address)).passes("rds-loopback", "-t 2");
+    }
+}
+
+#[test]
+#[ignore = "needs IPv6"]
+fn soft_runs_on_ipv6_with_the_longer_header() {
+    for listening in ["-p 0", "-p 0 -r ::1"] {
+        let passive = start(listening);
+        let options = "--transport soft -s ::1 --json -v -D 4k -t 2 --warmup 0 --count 200";
+        let active = run(&format!("{options} -p {}", passive.port()));
+        let start = active.is_healthy().starts().remove(0);
+        assert_eq!((start.peer.address.as_str(), start.options["ack_bytes"].as_u64()), ("::1", Some(96)));
+        passive.finish().is_healthy();
     }
 }
 

@@ -1,6 +1,6 @@
 //! Every kind of traffic arrives whole, and is counted as what it is.
 
-use crate::ends::{Ends, call, healthy_summary, local, own_address};
+use crate::ends::{Ends, healthy_summary, local, own_address};
 use crate::support;
 
 #[test]
@@ -30,22 +30,6 @@ fn the_command_lines_that_people_use_run_at_both_ends() {
 fn a_run_too_large_for_the_host_is_refused_at_both_ends_with_the_figure() {
     for end in Ends::start("-D 1024K -t 32 -d 65535 -T 10", "").finish() {
         end.exits(1).complains("TiB of memory per end").complains("is available");
-    }
-}
-
-#[test]
-fn ipv6_has_the_longer_header() {
-    if std::net::TcpListener::bind("[::1]:0").is_err() {
-        // A host without IPv6 must say so instead.
-        support::run("-r ::1 -p 0").exits(1).complains("::1");
-        return;
-    }
-    for listening in ["-p 0", "-p 0 -r ::1"] {
-        let passive = support::start(listening);
-        let active = call(&passive, "-s ::1 --json -v -D 4k -t 2 --count 200").finish();
-        let start = active.is_healthy().starts().remove(0);
-        assert_eq!((start.peer.address.as_str(), start.options["ack_bytes"].as_u64()), ("::1", Some(96)));
-        passive.finish().is_healthy();
     }
 }
 
