@@ -51,7 +51,7 @@ pub struct Setup {
 impl Setup {
     #[inline]
     pub fn makes_requests(&self) -> bool {
-        !self.workload.one_way || self.role == Role::Active
+        self.workload.has_requests_from(self.role)
     }
 
     #[inline]

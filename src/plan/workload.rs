@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Injection, Mishap, require};
 use crate::failure::Result;
+use crate::report::record::Role;
 use crate::sys::arena::page_size;
 use crate::units::{seconds, show_bytes};
 use crate::wire::header;
@@ -133,6 +134,11 @@ impl Default for Workload {
 impl Workload {
     pub fn has_rdma(&self) -> bool {
         self.rdma_bytes > 0
+    }
+
+    #[inline]
+    pub fn has_requests_from(&self, role: Role) -> bool {
+        !self.one_way || role == Role::Active
     }
 
     pub fn pairs(&self) -> u64 {

@@ -110,6 +110,8 @@ pub struct Profile {
     /// Every request is acked, so both ends' totals must agree.
     pub balanced: bool,
     pub kernel_counters: bool,
+    /// The C tool has this test, and scripts may wait for its lines.
+    pub classic: bool,
 }
 
 /// Lets a kind of test add figures of its own to the records.

@@ -66,7 +66,7 @@ impl Run<'_, '_> {
             self.watch_until(deadline, |run| run.crew.all_reached(Phase::Setup) || run.must_stop())?;
         self.session.peer.tell(&Message::Ready);
         ready &= self.watch_until(deadline, |run| run.heard.ready || run.must_stop())?;
-        if ready && !self.must_stop() {
+        if ready && self.profile.classic && !self.must_stop() {
             self.session.reporter.progress("negotiated options, tasks will start in 2 seconds");
             if !self.session.peer.is_ours() {
                 self.watch_until(Moment::now() + C_START_DELAY, Self::must_stop)?;

@@ -100,7 +100,7 @@ impl Launch<'_> {
 
     fn profile(&self, role: Role) -> Profile {
         let (plan, workload) = (self.plan, &self.plan.workload);
-        let makes_requests = !workload.one_way || role == Role::Active;
+        let makes_requests = workload.has_requests_from(role);
         Profile {
             transport: self.carriage.name().into(),
             schedule: plan.schedule,
@@ -118,6 +118,7 @@ impl Launch<'_> {
             rdma: workload.has_rdma(),
             balanced: true,
             kernel_counters: matches!(self.carriage, Carriage::Kernel(_)),
+            classic: true,
         }
     }
 
