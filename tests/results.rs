@@ -171,13 +171,18 @@ fn unlike_sweeps_get_charts_of_their_own_with_the_range_of_repeats() {
 }
 
 #[test]
-fn a_warning_names_its_point_unless_all_have_it() {
+fn a_warning_names_its_point_and_stands_for_those_like_it() {
     let at = |depth: u32, warnings: &[&str]| {
         let summary = json!({"type": "summary", "ok": true, "seconds": 1, "warnings": warnings});
         format!("{}\n{summary}\n", json!({"type": "start", "point": {"depth": depth}}))
     };
-    let page = rds_stress("report a -o -", at(1, &["short"]) + &at(2, &["short", "busy"]), "").out;
-    has(&page, "<li>depth=2: busy</li><li>short</li>");
+    let page = rds_stress(
+        "report a -o -",
+        at(1, &["only 5 for p99"]) + &at(2, &["only 7 for p99", "only 7 for p50"]),
+        "",
+    )
+    .out;
+    has(&page, "<li>depth=2: only 7 for p50</li><li>depth=1: only 5 for p99 (and 1 more like it)</li>");
 }
 
 #[test]

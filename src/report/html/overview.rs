@@ -72,19 +72,18 @@ pub fn card(subject: &Subject) -> String {
     )
 }
 
-/// Each once, and with the names of the runs that it is about, unless that is all of them.
+/// Of warnings that differ only in their figures, the first stands for all.
 fn warnings(runs: &[Run]) -> impl Iterator<Item = String> {
-    let everyone: BTreeSet<String> = runs.iter().map(Run::name).collect();
-    let mut warned: BTreeMap<&str, BTreeSet<String>> = BTreeMap::new();
+    let is_figure = |word: &&str| word.trim_start_matches('(').starts_with(|c: char| c.is_ascii_digit());
+    let mut alike: BTreeMap<Vec<&str>, (&Run, &str, u64)> = BTreeMap::new();
     for (run, warning) in runs.iter().flat_map(|run| run.summary.warnings.iter().map(move |it| (run, it))) {
-        warned.entry(warning).or_default().insert(run.name());
+        let words = warning.split(' ').filter(|word| !is_figure(word)).collect();
+        alike.entry(words).and_modify(|(.., more)| *more += 1).or_insert((run, warning, 0));
     }
-    warned.into_iter().map(move |(warning, names)| match names.first() {
-        Some(name) if names != everyone && !name.is_empty() => match names.len() as u64 - 1 {
-            0 => format!("{name}: {warning}"),
-            more => format!("{name} and {}: {warning}", plural(more, "other")),
-        },
-        _ => warning.into(),
+    alike.into_values().map(|(run, warning, more)| {
+        let name = Some(run.name()).filter(|name| !name.is_empty()).map(|name| name + ": ");
+        let more = (more > 0).then(|| format!(" (and {more} more like it)"));
+        [name.unwrap_or_default(), warning.into(), more.unwrap_or_default()].concat()
     })
 }
 
