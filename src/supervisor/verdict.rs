@@ -128,11 +128,13 @@ pub fn add_doubts(summary: &mut Summary, profile: &Profile, rates: Running) {
         .messages_per_wakeup
         .map(|messages| if messages > STREAMING_UP_TO { "bursts" } else { "streaming" }.into());
     let (traffic, warnings) = (&summary.traffic, &mut summary.warnings);
+    // Each task makes its own share of a count, so the run lasts as long as the unluckiest schedule.
+    let schedules = if profile.schedule.count.is_some() { summary.tasks.len().max(1) as f64 } else { 1.0 };
     // Within what chance, or a request on either side of the last boundary, explains.
     if let Some(target) = profile.target_rate
         && let expected = target * traffic.seconds
         && (traffic.requests_sent as f64)
-            < 0.99 * expected - if profile.poisson { 3.0 * expected.sqrt() } else { 1.0 }
+            < 0.99 * expected - if profile.poisson { 3.0 * (expected * schedules).sqrt() } else { schedules }
     {
         warnings.push(format!(
             "the rate of {target:.0} a second {NOT_REACHED}, only {:.0}: raise -d or -t, or lower the rate",
@@ -164,5 +166,24 @@ pub fn add_doubts(summary: &mut Summary, profile: &Profile, rates: Running) {
             "the rate varied by {:.0}% between intervals: pin the tasks with --cpus, or raise --warmup",
             100.0 * variation
         ));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_last_task_to_finish_a_random_count_is_no_shortfall() {
+        let falls_short = |count, seconds| {
+            let mut profile = Profile { target_rate: Some(1000.0), poisson: true, ..Profile::default() };
+            let mut summary = Summary { tasks: vec![Default::default(); 8], ..Summary::default() };
+            profile.schedule.count = count;
+            (summary.traffic.requests_sent, summary.traffic.seconds) = (1000, seconds);
+            add_doubts(&mut summary, &profile, Running::default());
+            summary.warnings.iter().any(|warning| warning.contains(NOT_REACHED))
+        };
+        assert!(!falls_short(Some(1000), 1.23));
+        assert!(falls_short(Some(1000), 1.5) && falls_short(None, 1.23));
     }
 }
