@@ -103,6 +103,8 @@ pub struct Profile {
     /// Requests a second from this end, if they are paced.
     pub target_rate: Option<f64>,
     pub poisson: bool,
+    /// How often the active end causes a reset, or zero.
+    pub reset_every: Duration,
     pub keep_going: bool,
     pub busy_poll: bool,
     /// The peer operates on this end's memory.

@@ -27,6 +27,8 @@ pub struct Outage {
 }
 
 pub struct Ledger {
+    /// Reports that are no further apart are of one outage.
+    slack: Duration,
     /// In order, and not overlapping.
     open: Vec<Outage>,
     /// The end of the last outage reported.
@@ -39,9 +41,11 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    pub fn new() -> Self {
+    /// `reset_every` is how often the run itself causes a reset, or zero.
+    pub fn new(reset_every: Duration) -> Self {
+        let slack = if reset_every.is_zero() { SLACK } else { SLACK.min(reset_every / 4) };
         let nanos = Histogram::new(3).expect("three digits are allowed");
-        Self { open: Vec::new(), reported_until: Moment::ZERO, unmeasured: None, nanos, resets: 0 }
+        Self { slack, open: Vec::new(), reported_until: Moment::ZERO, unmeasured: None, nanos, resets: 0 }
     }
 
     pub fn add(&mut self, mut outage: Outage) {
@@ -50,8 +54,8 @@ impl Ledger {
         }
         outage.span.start = outage.span.start.max(self.reported_until);
         self.open.retain(|other| {
-            let apart =
-                other.span.end + SLACK < outage.span.start || outage.span.end + SLACK < other.span.start;
+            let apart = other.span.end + self.slack < outage.span.start
+                || outage.span.end + self.slack < other.span.start;
             if !apart {
                 outage.span = outage.span.start.min(other.span.start)..outage.span.end.max(other.span.end);
                 outage.reset |= other.reset;
@@ -125,7 +129,7 @@ mod tests {
 
     #[test]
     fn reports_of_one_outage_are_merged_and_others_kept_apart() {
-        let mut ledger = Ledger::new();
+        let mut ledger = Ledger::new(Duration::ZERO);
         for (from, to) in [(100, 102), (150, 151), (101, 110)] {
             ledger.add(Outage { span: span(from, to), reset: true });
         }
@@ -134,8 +138,15 @@ mod tests {
     }
 
     #[test]
+    fn resets_in_quick_succession_are_not_one_long_outage() {
+        let mut ledger = Ledger::new(Duration::from_millis(4));
+        (1..=100).for_each(|turn| ledger.add(Outage { span: span(4 * turn, 4 * turn + 1), reset: true }));
+        assert_eq!(ledger.settled(Moment::NEVER).len(), 100);
+    }
+
+    #[test]
     fn a_silence_counts_only_if_the_load_does_not_explain_it() {
-        let mut ledger = Ledger::new();
+        let mut ledger = Ledger::new(Duration::ZERO);
         ledger.note_silence(span(0, 900), Duration::from_secs(1));
         ledger.note_silence(span(1000, 1100), Duration::ZERO);
         ledger.note_silence(span(2000, 2500), Duration::from_millis(1));
@@ -144,7 +155,7 @@ mod tests {
 
     #[test]
     fn a_kernel_reset_lasts_as_long_as_the_longest_silence_around_it() {
-        let mut ledger = Ledger::new();
+        let mut ledger = Ledger::new(Duration::ZERO);
         ledger.note_reset(Moment(1_000_000_000));
         for silence in [span(990, 991), span(995, 1060), span(1400, 1401)] {
             ledger.note_silence(silence, Duration::ZERO);

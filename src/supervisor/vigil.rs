@@ -84,7 +84,7 @@ impl<'r, 's> Run<'r, 's> {
             crew,
             resets,
             extras,
-            outages: Ledger::new(),
+            outages: Ledger::new(profile.reset_every),
             heard: Heard::default(),
             first_fault: None,
             origin: None,

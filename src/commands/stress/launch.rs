@@ -113,6 +113,7 @@ impl Launch<'_> {
                 .filter(|_| makes_requests)
                 .map(|rate| rate * workload.pairs() as f64),
             poisson: plan.pace.poisson,
+            reset_every: workload.reset_every,
             keep_going: workload.keep_going,
             busy_poll: workload.busy_poll,
             rdma: workload.has_rdma(),
