@@ -4,6 +4,7 @@
 //! no buffer is reused while lent, and every region is released; or else a fault is reported.
 
 mod completion;
+mod crowding;
 mod finding;
 mod keys;
 mod pacer;
@@ -44,7 +45,8 @@ const FINDINGS: usize = 64;
 ///
 /// 1. While [`poll_send`](Self::poll_send) describes a message, it offers that to the transport and
 ///    passes the answer to [`handle_sent`](Self::handle_sent), before any other call. Only
-///    acceptance uses up a sequence number. It stops when the transport is full.
+///    acceptance uses up a sequence number. If it stops before there is nothing left to send, it calls
+///    [`handle_crowding`](Self::handle_crowding).
 ///    [`send_routine`](Self::send_routine) does the same faster, where it can.
 /// 2. It sleeps no later than [`poll_timeout`](Self::poll_timeout).
 /// 3. It passes each event to [`handle_event`](Self::handle_event), and then calls
@@ -52,7 +54,7 @@ const FINDINGS: usize = 64;
 /// 4. It frees the regions from [`poll_release`](Self::poll_release), and acts on
 ///    [`poll_finding`](Self::poll_finding).
 ///
-/// Retries go first, then acks, then requests, and within each the peers take turns.
+/// While there is room for all, retries, probes and acks go before requests, and the peers take turns.
 pub struct Engine<'a> {
     setup: Setup,
     stats: &'a Stats,
@@ -61,6 +63,8 @@ pub struct Engine<'a> {
     /// Peers that may have a retry, ack or probe to be sent, and those that may be due a request.
     answering: Rota,
     requesting: Rota,
+    /// Not all that is due can be sent at once, so acks and requests alternate.
+    crowded: bool,
     /// No option adds work to a message.
     routine: bool,
     /// What the last `poll_send` described.
@@ -90,6 +94,7 @@ impl<'a> Engine<'a> {
             payloads: Payloads::new(&setup),
             answering: Rota::new(workload.tasks),
             requesting: Rota::new(workload.tasks),
+            crowded: false,
             routine: setup.is_routine(),
             draft: Draft::Nothing,
             budget: 0,

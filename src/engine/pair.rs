@@ -20,6 +20,8 @@ pub struct Pair {
     pub inbound: Sequencer,
     /// The transport takes nothing for this peer until it says otherwise.
     pub blocked: Option<Waiting>,
+    /// In a crowd, the last message was not a request, so the next may be.
+    pub answered_last: bool,
     /// Sends that failed and must go again.
     pub retries: VecDeque<(Purpose, Slot)>,
     /// Sends whose completion is awaited, or has asked for a retry.
@@ -121,6 +123,7 @@ impl Pair {
             next_seq: setup.first_seq,
             inbound: Sequencer::new(setup.first_seq, 2 * depth),
             blocked: None,
+            answered_last: false,
             retries: VecDeque::with_capacity(2 * depth_if(notified)),
             unsettled: 0,
             requests: vec![Request::default(); depth_if(setup.makes_requests())].into(),

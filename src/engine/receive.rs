@@ -52,6 +52,7 @@ impl Engine<'_> {
         pair.watch.lately_blocked = pair.blocked.take();
         self.answering.add(peer);
         self.requesting.add(peer);
+        self.handle_crowding();
     }
 
     #[cold]

@@ -28,7 +28,7 @@ impl Engine<'_> {
     /// the traffic is routine. Returns false if there is other traffic to send.
     #[inline(always)]
     pub fn send_routine(&mut self, courier: &mut impl Courier, memory: &Arena) -> Result<bool> {
-        if !self.routine {
+        if !self.routine || self.crowded {
             return Ok(false);
         }
         while let Some(peer) = self.answering.current() {

@@ -92,7 +92,11 @@ impl Engine<'_> {
                 peer
             }
         };
-        self.answering.pass(self.pairs[peer.index()].may_answer());
+        if self.crowded {
+            self.end_crowded_turn(peer, true);
+        } else {
+            self.answering.pass(self.pairs[peer.index()].may_answer());
+        }
     }
 
     #[cold]
@@ -110,6 +114,9 @@ impl Engine<'_> {
 
     #[inline(always)]
     fn choose(&mut self, now: Moment) -> Draft {
+        if self.crowded {
+            return self.choose_fairly(now);
+        }
         while let Some(peer) = self.answering.current() {
             match self.choose_answer(peer) {
                 Draft::Nothing => self.answering.pass(false),
@@ -126,7 +133,7 @@ impl Engine<'_> {
     }
 
     #[inline(always)]
-    fn choose_answer(&mut self, peer: TaskId) -> Draft {
+    pub(super) fn choose_answer(&mut self, peer: TaskId) -> Draft {
         if !self.pairs[peer.index()].retries.is_empty() {
             self.drop_needless_retries(peer);
         }
@@ -137,6 +144,9 @@ impl Engine<'_> {
         if let Some((purpose, slot)) = pair.retries.front() {
             return Draft::Retry(peer, *purpose, *slot);
         }
+        if pair.probing.to_send.is_some() {
+            return Draft::Probe(peer);
+        }
         if let Some(order) = pair.owed.front()
             && pair.answers.get(order.slot.index()).is_none_or(|answer| answer.fate == Fate::Settled)
         {
@@ -146,7 +156,7 @@ impl Engine<'_> {
                 return Draft::LoneRead(peer);
             }
         }
-        if pair.probing.to_send.is_some() { Draft::Probe(peer) } else { Draft::Nothing }
+        Draft::Nothing
     }
 
     /// A send that was reported as failed may turn out to have been delivered. Repeating its RDMA
@@ -172,7 +182,7 @@ impl Engine<'_> {
 
     /// If a request is due, fills in its slot, which stays free until the transport accepts it.
     #[inline(always)]
-    fn prepare_request(&mut self, peer: TaskId, now: Moment) -> bool {
+    pub(super) fn prepare_request(&mut self, peer: TaskId, now: Moment) -> bool {
         let pair = &mut self.pairs[peer.index()];
         if self.budget == 0 || !pair.can_request() || self.setup.dialect == Dialect::CMaybeOfed {
             return false;
@@ -281,9 +291,13 @@ impl Engine<'_> {
         self.outstanding += 1;
         self.budget -= 1;
         self.burst_left = self.burst_left.saturating_sub(1);
-        self.requesting.pass(pair.outstanding < self.setup.workload.depth);
+        pair.read_next ^= with_rdma;
+        if self.crowded {
+            self.end_crowded_turn(peer, false);
+        } else {
+            self.requesting.pass(pair.outstanding < self.setup.workload.depth);
+        }
         if with_rdma {
-            pair.read_next = !pair.read_next;
             self.note_offer(peer, slot, cookie, call);
         }
         if let Some(pacer) = &mut self.pacer {

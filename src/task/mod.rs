@@ -151,6 +151,9 @@ impl<'a, T: Transport, W: World> Task<'a, T, W> {
                 self.engine.handle_sent(sent, call);
             }
         }
+        if courier.has_had_enough() {
+            self.engine.handle_crowding();
+        }
         self.post.desk.stats.send_nanos.add(courier.finish(most, &self.memory)?);
         self.now = courier.now;
         Ok(courier.was_cut_short())

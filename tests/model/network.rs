@@ -48,6 +48,8 @@ pub struct Weather {
     pub full: f64,
     pub peer_full: f64,
     pub congested: f64,
+    /// The active end's tasks get this refusal for any message that follows another too closely.
+    pub bottleneck: Option<Sent>,
     pub dropped: f64,
     /// Reported as dropped, but delivered.
     pub dropped_in_vain: f64,
@@ -126,6 +128,8 @@ pub struct Network {
     waits: BTreeMap<Node, (Moment, u32)>,
     arrivals: BTreeMap<(Node, Moment, u64), Arrival>,
     last_arrival: BTreeMap<(Node, Node), Moment>,
+    /// When a bottleneck, for all of a task's messages or those to one peer, takes the next.
+    free_at: BTreeMap<(Node, Option<TaskId>), Moment>,
     serial: u64,
     dice: Rng,
 }
@@ -146,6 +150,7 @@ impl Network {
             waits: BTreeMap::new(),
             arrivals: BTreeMap::new(),
             last_arrival: BTreeMap::new(),
+            free_at: BTreeMap::new(),
             serial: 0,
             dice: Rng::with_seed(seed),
         }))
@@ -188,10 +193,21 @@ impl Network {
     fn refusal(&mut self, from: Node, peer: TaskId) -> Option<Sent> {
         let Weather { full, peer_full, congested, .. } = self.weather;
         let kinds = [(full, Sent::Full), (peer_full, Sent::PeerFull), (congested, Sent::Congested)];
-        let (_, refusal) = kinds.into_iter().find(|(share, _)| self.befalls(*share))?;
+        let by_chance = kinds.into_iter().find(|(share, _)| self.befalls(*share)).map(|(_, refusal)| refusal);
+        let refusal = by_chance.or_else(|| self.bottleneck(from, peer))?;
         let end = if refusal == Sent::Full { Arrival::Room } else { Arrival::Event(Event::Unblocked(peer)) };
         self.schedule(from, self.now + REFUSAL, end);
         Some(refusal)
+    }
+
+    fn bottleneck(&mut self, from: Node, peer: TaskId) -> Option<Sent> {
+        let refusal = self.weather.bottleneck.filter(|_| !from.passive)?;
+        let free_at = self.free_at.entry((from, (refusal != Sent::Full).then_some(peer))).or_default();
+        if self.now < *free_at {
+            return Some(refusal);
+        }
+        *free_at = self.now + REFUSAL;
+        None
     }
 
     fn send(&mut self, from: Node, message: &Outgoing<'_>, memory: &Arena) -> Sent {

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use rds_stress::engine::{Dialect, FaultKind};
-use rds_stress::transport::SendError;
+use rds_stress::transport::{SendError, Sent};
 use rds_stress::wire::header::Seq;
 
 use crate::network::{Node, Weather};
@@ -145,6 +145,21 @@ fn no_peer_starves_when_the_queue_is_nearly_always_full() {
             assert!(*least > 8 && 2 * least > *most, "{node:?} made {requests:?}");
         }
     });
+}
+
+#[test]
+fn acks_that_could_fill_the_queue_leave_requests_their_share() {
+    for refusal in [Sent::Full, Sent::PeerFull, Sent::Congested] {
+        for options in ["-d 8", "-t 3 -d 8", "-t 3 -d 8 -v --async"] {
+            let weather = Weather { bottleneck: Some(refusal), ..Weather::default() };
+            Scenario { weather, share: u64::MAX, ..Scenario::new(options) }.play(|run| {
+                run.run_for(Duration::from_millis(100));
+                let requests = [Node::active(0), Node::passive(0)].map(|node| run.requests_of(node)).concat();
+                let (least, most) = (requests.iter().min().unwrap(), requests.iter().max().unwrap());
+                assert!(*least > 16 && 2 * least > *most, "{refusal:?} {options}: {requests:?}");
+            });
+        }
+    }
 }
 
 #[test]
