@@ -45,7 +45,7 @@ const FINDINGS: usize = 64;
 ///
 /// 1. While [`poll_send`](Self::poll_send) describes a message, it offers that to the transport and
 ///    passes the answer to [`handle_sent`](Self::handle_sent), before any other call. Only
-///    acceptance uses up a sequence number. If it stops before there is nothing left to send, it calls
+///    acceptance uses up a sequence number. When the transport is full, it stops and calls
 ///    [`handle_crowding`](Self::handle_crowding).
 ///    [`send_routine`](Self::send_routine) does the same faster, where it can.
 /// 2. It sleeps no later than [`poll_timeout`](Self::poll_timeout).

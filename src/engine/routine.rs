@@ -64,9 +64,6 @@ impl Engine<'_> {
                 return Ok(true);
             }
             pair.ack_sent(self.stats);
-            if courier.has_had_enough() {
-                return Ok(true);
-            }
         }
         Ok(false)
     }

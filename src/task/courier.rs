@@ -16,17 +16,18 @@ pub struct Courier<'a, T, W> {
     /// The latest look at the clock, and whether only a request has been sent since.
     pub now: Moment,
     fresh: bool,
-    /// How many more messages this round may have.
-    room: u32,
     full: bool,
+    /// What has been accepted, and how many requests the round may have.
+    others: u32,
     requests: u32,
+    most: u32,
     nanos: u64,
 }
 
 impl<'a, T: Transport, W: World> Courier<'a, T, W> {
     #[inline(always)]
     pub fn new(transport: &'a mut T, world: &'a W, now: Moment, most: u32) -> Self {
-        Self { transport, world, now, fresh: false, room: most, full: false, requests: 0, nanos: 0 }
+        Self { transport, world, now, fresh: false, full: false, others: 0, requests: 0, most, nanos: 0 }
     }
 
     /// The caller has done work that is neither the next send's nor its round trip's.
@@ -35,20 +36,26 @@ impl<'a, T: Transport, W: World> Courier<'a, T, W> {
         self.fresh = false;
     }
 
-    /// Whether the round ended only because it had had its `most` messages.
+    /// Whether the round ended because it had had its `most` requests.
     #[inline(always)]
     pub fn was_cut_short(&self) -> bool {
-        self.room == 0 && !self.full
+        self.requests == self.most
+    }
+
+    #[inline(always)]
+    pub fn is_full(&self) -> bool {
+        self.full
     }
 
     /// Flushes, and returns the time spent on sending requests. A transport that only queues is
     /// timed once, and the requests get their share of that.
     #[inline(always)]
-    pub fn finish(&mut self, most: u32, memory: &Arena) -> Result<u64> {
+    pub fn finish(&mut self, memory: &Arena) -> Result<u64> {
         self.transport.flush(memory)?;
         if T::SENDS_IN_FLUSH && self.requests > 0 {
             let start = std::mem::replace(&mut self.now, self.world.now());
-            self.nanos = self.now.nanos_since(start) * u64::from(self.requests) / u64::from(most - self.room);
+            self.nanos = self.now.nanos_since(start) * u64::from(self.requests)
+                / u64::from(self.requests + self.others);
         }
         Ok(self.nanos)
     }
@@ -65,10 +72,9 @@ impl<T: Transport, W: World> engine::Courier for Courier<'_, T, W> {
         let accepted = matches!(sent, Sent::Accepted(_));
         self.fresh = timed && accepted;
         self.full = sent == Sent::Full;
-        self.room -= u32::from(accepted);
-        if self.fresh && T::SENDS_IN_FLUSH {
-            self.requests += 1;
-        } else if self.fresh {
+        self.requests += u32::from(self.fresh);
+        self.others += u32::from(accepted && !timed);
+        if self.fresh && !T::SENDS_IN_FLUSH {
             self.now = self.world.now();
             self.nanos += self.now.nanos_since(call);
         }
@@ -77,6 +83,6 @@ impl<T: Transport, W: World> engine::Courier for Courier<'_, T, W> {
 
     #[inline(always)]
     fn has_had_enough(&self) -> bool {
-        self.room == 0 || self.full
+        self.was_cut_short() || self.full
     }
 }

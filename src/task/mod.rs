@@ -18,8 +18,9 @@ use crate::sys::arena::Arena;
 use crate::time::Moment;
 use crate::transport::{Event, Transport};
 
-/// After this many sends the task looks at what has arrived, however much more it could send.
-const SENDS_PER_TURN: u32 = 256;
+/// After this many requests the task looks at what has arrived, however many more it could make. Acks
+/// do not count: one receive bounds them, and they could otherwise use up every turn.
+const REQUESTS_PER_TURN: u32 = 256;
 
 /// Why the loop ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -135,7 +136,7 @@ impl<'a, T: Transport, W: World> Task<'a, T, W> {
     /// Returns whether there is more to send at once.
     #[inline(always)]
     fn send(&mut self) -> Result<bool> {
-        let most = if self.bursts.is_some() { u32::MAX } else { SENDS_PER_TURN };
+        let most = if self.bursts.is_some() { u32::MAX } else { REQUESTS_PER_TURN };
         let mut courier = Courier::new(&mut self.transport, &self.post.world, self.now, most);
         if !self.engine.send_routine(&mut courier, &self.memory)? {
             while !courier.has_had_enough()
@@ -151,10 +152,10 @@ impl<'a, T: Transport, W: World> Task<'a, T, W> {
                 self.engine.handle_sent(sent, call);
             }
         }
-        if courier.has_had_enough() {
+        if courier.is_full() {
             self.engine.handle_crowding();
         }
-        self.post.desk.stats.send_nanos.add(courier.finish(most, &self.memory)?);
+        self.post.desk.stats.send_nanos.add(courier.finish(&self.memory)?);
         self.now = courier.now;
         Ok(courier.was_cut_short())
     }
