@@ -4,8 +4,10 @@ use std::cell::RefCell;
 use std::hint::black_box;
 use std::time::Instant;
 
-use rds_stress::failure::Result;
+use memmap2::MmapMut;
+use rds_stress::failure::{Context, Result};
 use rds_stress::units::show_bytes;
+use rds_stress::wire::header::V4_LEN as HEADER;
 use rds_stress::wire::pattern::Pattern;
 
 use crate::score::{Target, alternate};
@@ -16,10 +18,12 @@ const BYTES_PER_ROUND: usize = 2 << 30;
 pub fn run() -> Result<()> {
     let pattern = Pattern::unique([1]);
     for len in [1 << 10, 64 << 10, 1 << 20] {
-        let (buffer, mut room) = (RefCell::new(vec![0; len]), vec![0; len + PAGE]);
-        // Some CPUs copy far slower between buffers that lie at nearly the same offset in a page.
-        let offset = (buffer.borrow().as_ptr().addr() + PAGE / 2).wrapping_sub(room.as_ptr().addr()) % PAGE;
-        let source = &mut room[offset..][..len];
+        // The data follows a header at the start of a page, as in a message. The source lies half a
+        // page on: some CPUs copy far slower between buffers at nearly the same offset in a page.
+        let pages = || MmapMut::map_anon(len + PAGE).cannot("allocate a buffer");
+        let (mut message, mut room) = (pages()?, pages()?);
+        let buffer = RefCell::new(&mut message[HEADER..][..len]);
+        let source = &mut room[HEADER + PAGE / 2..][..len];
         pattern.fill(source);
         let speed = |pass: &dyn Fn(&mut [u8])| {
             let (start, buffer) = (Instant::now(), &mut *buffer.borrow_mut());

@@ -3,6 +3,7 @@
 //! With a C peer the data is the C tool's. Between our ends it depends on the run, the pair, the
 //! direction, the sequence and the position, so that stale and misplaced data cannot pass.
 
+use memmap2::MmapMut;
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::pair::Order;
@@ -22,7 +23,8 @@ pub enum Author {
 /// One request and one ack, written once. Only the header changes, and with `-v` between our ends
 /// the payload.
 pub struct Payloads {
-    messages: [Box<[u8]>; 2],
+    /// Each starts a page, since one store across two pages costs as much as filling a KiB.
+    messages: [MmapMut; 2],
     pub inbound: Addresses,
 }
 
@@ -31,7 +33,7 @@ impl Payloads {
         let (local, peer) = (setup.route.local.ip(), setup.route.peer.ip());
         let outbound = Addresses::new(local, peer);
         let message = |op, len: u32| {
-            let mut bytes = vec![0; len as usize].into_boxed_slice();
+            let mut bytes = MmapMut::map_anon(len as usize).expect("there is memory for one message");
             let from_port = setup.route.local_task(setup.task).port().into();
             let header = Header { addresses: outbound.v4, from_port, op, ..Header::default() };
             bytes[..header::OFED_LEN].copy_from_slice(header.as_bytes());
