@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use rds_stress::failure::Result;
+use rds_stress::plan::Workload;
 
 use crate::bare;
 use crate::path::{Path, over_roce, over_tcp};
@@ -13,12 +14,14 @@ use crate::score::{Target, alternate, skip};
 pub const WARMUP: Duration = Duration::from_secs(2);
 pub const MEASURED: Duration = Duration::from_secs(5);
 
-/// The mean of the two ends' `tx/s`.
+/// The mean of the two ends' requests a second. It is taken from `tx+rx K/s`, since `tx/s` has only two
+/// digits on soft-RoCE. `options` may set a longer `-T`.
 fn rate(path: Path, program: &str, options: &str) -> Result<f64> {
     let passive = Process::start(&path.listen(program))?;
     let active =
         run(&format!("{} --connect-retries 9 -T {} {options}", path.call(program), MEASURED.as_secs()))?;
-    Ok((number_in(&active, "average", 1)? + number_in(&passive.finish()?, "average", 1)?) / 2.0)
+    let kibibytes = (number_in(&active, "average", 3)? + number_in(&passive.finish()?, "average", 3)?) / 2.0;
+    Ok(kibibytes * 1024.0 / (2 * Workload::default().message_bytes()) as f64)
 }
 
 fn against_c(path: Path, what: &str, options: &str, target: f64) -> Result<()> {
@@ -59,5 +62,5 @@ pub fn tcp() -> Result<()> {
 }
 
 pub fn roce() -> Result<()> {
-    over_roce(|| against_c(Path::ROCE, "soft-RoCE", "-D 64k", 1.0))
+    over_roce(|| against_c(Path::ROCE, "soft-RoCE", "-D 64k -T 30", 1.0))
 }
