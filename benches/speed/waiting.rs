@@ -63,9 +63,9 @@ pub fn on_soft() -> Result<()> {
 
 /// The kernel's count of the sends that it has refused for congestion.
 fn refusals() -> Result<u64> {
-    let counters = Socket::open().cannot("open an RDS socket")?.counters().cannot("read the RDS counters")?;
-    let found = counters.into_iter().find(|(name, _)| name == "cong_send_error");
-    found.map(|(_, count)| count).ok_or_else(|| Failure::new("this kernel does not count congested sends"))
+    let socket = Socket::open().cannot("open an RDS socket")?;
+    let found = socket.counter("cong_send_error").cannot("read the RDS counters")?;
+    found.ok_or_else(|| Failure::new("this kernel does not count congested sends"))
 }
 
 /// The window is larger than the peer's receive buffer. A congested task tries again now and then,

@@ -16,6 +16,8 @@ pub struct Stream {
     pub local: SocketAddr,
     pub remote: SocketAddr,
     pub last_heard: Moment,
+    /// Where a read lands. It is kept, since clearing it would cost more than all else in a tick.
+    chunk: Box<[u8]>,
     inbox: Vec<u8>,
     outbox: Vec<u8>,
     closed: bool,
@@ -37,6 +39,7 @@ impl Stream {
             remote: address(socket.peer_addr()?)?,
             socket,
             last_heard: Moment::now(),
+            chunk: vec![0; 16 * 1024].into(),
             inbox: Vec::new(),
             outbox: Vec::new(),
             closed: false,
@@ -83,12 +86,11 @@ impl Stream {
         if self.closed || !(self.starved || self.inbox.is_empty()) {
             return;
         }
-        let mut chunk = [0; 16 * 1024];
-        match self.socket.read(&mut chunk) {
+        match self.socket.read(&mut self.chunk) {
             Err(error) if is_passing(&error) => {}
             Ok(0) | Err(_) => self.closed = true,
             Ok(count) => {
-                self.inbox.extend(&chunk[..count]);
+                self.inbox.extend(&self.chunk[..count]);
                 (self.last_heard, self.starved) = (Moment::now(), false);
             }
         }

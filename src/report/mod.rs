@@ -17,13 +17,14 @@ use record::{Event, EventKind, Record, Summary};
 
 use crate::failure::{Failure, Result, Status};
 use crate::stats::Counts;
+use crate::sys::rds::Counter;
 
 /// What lies behind an interval, for the formats that need more than the record stores.
 #[derive(Clone, Copy, Default)]
 pub struct Raw<'a> {
     pub counts: Option<&'a Counts>,
     /// The growth of each of the host's RDS counters.
-    pub kernel: &'a [(String, u64)],
+    pub kernel: &'a [Counter],
 }
 
 pub trait Sink {

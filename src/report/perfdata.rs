@@ -3,6 +3,7 @@
 
 use super::record::Traffic;
 use crate::plan::Workload;
+use crate::sys::rds::Counter;
 use crate::text::say;
 
 const FIRST_COLUMNS: &str = "::nr_tasks:count,req_size:bytes,ack_size:bytes,rdma_size:bytes,req_sent:count,\
@@ -41,9 +42,10 @@ impl Perfdata {
         self.cpu = CpuTimes::read();
     }
 
-    pub fn show(&mut self, workload: &Workload, traffic: &Traffic, kernel: &[(String, u64)], with_row: bool) {
+    pub fn show(&mut self, workload: &Workload, traffic: &Traffic, kernel: &[Counter], with_row: bool) {
         if !std::mem::replace(&mut self.headed, true) {
-            let column = |(name, _): &(String, u64)| {
+            let column = |counter: &Counter| {
+                let name = counter.name();
                 format!(",{name}:{}", if name.contains("_bytes") { "bytes" } else { "count" })
             };
             say(format_args!(
@@ -58,7 +60,7 @@ impl Perfdata {
         let rates = [traffic.message_bytes, traffic.rdma_bytes_in, traffic.rdma_bytes_out].map(kib);
         let means =
             [traffic.send_us, traffic.rtt_us.mean, traffic.cpu_percent].map(Option::unwrap_or_default);
-        let counters = kernel.iter().map(|(_, grown)| traffic.per_second(*grown));
+        let counters = kernel.iter().map(|grown| traffic.per_second(grown.value));
         let shares = ticks.map(|kind| 100.0 * kind / ticks.iter().sum::<f64>().max(1.0));
         let figures: String = rates
             .into_iter()

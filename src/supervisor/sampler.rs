@@ -1,6 +1,5 @@
 //! Turns the workers' counters into intervals. The summary is their sum, so the two always agree.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::{Crew, Profile, Soakers};
@@ -8,7 +7,7 @@ use crate::plan::TaskId;
 use crate::report::record::{Summary, TaskResult, Totals, Traffic};
 use crate::stats::sample::Running;
 use crate::stats::{Counts, Extremes, Snapshot};
-use crate::sys::rds::Socket;
+use crate::sys::rds::{Counter, Socket};
 use crate::time::Moment;
 
 pub struct Sampler<'a> {
@@ -30,7 +29,7 @@ struct Gauges {
     time: Moment,
     spins: u64,
     cpu: Vec<Option<Duration>>,
-    kernel: Vec<(String, u64)>,
+    kernel: Vec<Counter>,
 }
 
 pub struct Sample {
@@ -41,7 +40,7 @@ pub struct Sample {
     pub per_task: Vec<Totals>,
     pub slowest: Option<(TaskId, Extremes)>,
     /// The growth of each of the host's RDS counters.
-    pub kernel: Vec<(String, u64)>,
+    pub kernel: Vec<Counter>,
 }
 
 impl<'a> Sampler<'a> {
@@ -106,8 +105,9 @@ impl<'a> Sampler<'a> {
         summary.corrected_rtt_histogram = counts.corrected_rtt.buckets();
         summary.kernel_counters = growth(&self.first, &self.last)
             .into_iter()
-            .filter(|(_, grown)| *grown > 0)
-            .collect::<BTreeMap<_, _>>();
+            .filter(|grown| grown.value > 0)
+            .map(|grown| (grown.name(), grown.value))
+            .collect();
         let totals = counts.totals;
         summary.messages_per_wakeup =
             ratio((totals.requests_received + totals.acks_received) as f64, counts.wakeups);
@@ -166,13 +166,8 @@ impl<'a> Sampler<'a> {
     }
 }
 
-/// Counters are matched by name, since the list grows when a transport is loaded.
-fn growth(from: &Gauges, to: &Gauges) -> Vec<(String, u64)> {
-    let now: BTreeMap<_, _> = to.kernel.iter().map(|(name, value)| (name, *value)).collect();
-    from.kernel
-        .iter()
-        .map(|(name, before)| (name.clone(), now.get(name).map_or(0, |now| now.saturating_sub(*before))))
-        .collect()
+fn growth(from: &Gauges, to: &Gauges) -> Vec<Counter> {
+    from.kernel.iter().enumerate().map(|(place, counter)| counter.until(place, &to.kernel)).collect()
 }
 
 fn ratio(amount: f64, count: u64) -> Option<f64> {

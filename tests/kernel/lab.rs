@@ -159,8 +159,7 @@ impl Counter {
     }
 
     pub fn growth(&self) -> u64 {
-        let counters = Socket::open().unwrap().counters().unwrap();
-        let found = counters.into_iter().find(|(name, _)| name == self.name);
-        found.unwrap_or_else(|| panic!("the kernel has no counter {}", self.name)).1 - self.start
+        let found = Socket::open().unwrap().counter(self.name).unwrap();
+        found.unwrap_or_else(|| panic!("the kernel has no counter {}", self.name)) - self.start
     }
 }

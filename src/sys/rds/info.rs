@@ -27,13 +27,40 @@ pub struct TcpPath {
     pub peer: SocketAddr,
 }
 
+/// One of the host's counters. It allocates nothing, since a run reads a hundred of them at a time.
+#[derive(Clone, Copy, Debug)]
+pub struct Counter {
+    name: [u8; 32],
+    pub value: u64,
+}
+
+impl Counter {
+    pub fn name(&self) -> String {
+        text(&self.name)
+    }
+
+    /// The growth up to a later list, in which the counter may have moved: loading a transport adds more.
+    pub fn until(mut self, place: usize, later: &[Self]) -> Self {
+        let same = later.get(place).into_iter().chain(later).find(|other| other.name == self.name);
+        self.value = same.map_or(0, |same| same.value.saturating_sub(self.value));
+        self
+    }
+}
+
 impl Socket {
-    /// The host's counters, in the kernel's order. The list grows when a transport is loaded.
-    pub fn counters(&self) -> Result<Vec<(String, u64)>> {
+    /// The host's counters, in the kernel's order.
+    pub fn counters(&self) -> Result<Vec<Counter>> {
         self.query(option::INFO_COUNTERS, |record| {
-            let (name, value) = record.split_at_checked(32)?;
-            Some((text(name), u64::from_ne_bytes(*value.first_chunk()?)))
+            let (name, value) = record.split_first_chunk()?;
+            Some(Counter { name: *name, value: u64::from_ne_bytes(*value.first_chunk()?) })
         })
+    }
+
+    pub fn counter(&self, name: &str) -> Result<Option<u64>> {
+        let is_it = |counter: &Counter| {
+            counter.name.strip_prefix(name.as_bytes()).is_some_and(|rest| rest.starts_with(&[0]))
+        };
+        Ok(self.counters()?.into_iter().find(is_it).map(|counter| counter.value))
     }
 
     pub fn connections(&self) -> Result<Vec<Connection>> {

@@ -13,7 +13,7 @@ mod uek_tests;
 pub use abi::{Carrier, Flavour};
 pub use batch::{Batch, Received};
 pub use control::{Ancillary, Control, Direction, ancillaries};
-pub use info::{Connection, TcpPath};
+pub use info::{Connection, Counter, TcpPath};
 pub use socket::{Payload, Socket};
 
 // Every call that touches an RDS socket goes through this name.

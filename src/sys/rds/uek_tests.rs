@@ -258,7 +258,9 @@ fn info_records_are_stepped_through_by_the_size_that_the_kernel_gives() {
         let counter = [&b"conn_reset"[..], &[0; 22], 7u64.as_bytes(), &vec![0xee; extra]].concat();
         fake::with(|kernel| kernel.tables.push((10000, vec![counter; 2])));
         let socket = Socket::open().unwrap();
-        assert_eq!(socket.counters().unwrap(), vec![("conn_reset".into(), 7); 2]);
+        let counters: Vec<_> = socket.counters().unwrap().iter().map(|it| (it.name(), it.value)).collect();
+        assert_eq!(counters, vec![("conn_reset".into(), 7); 2]);
+        assert_eq!(["conn_reset", "conn"].map(|name| socket.counter(name).unwrap()), [Some(7), None]);
         let connections = socket.connections().unwrap();
         assert!(
             connections.iter().all(|connection| connection.connected && connection.transport == "infiniband")

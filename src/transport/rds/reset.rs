@@ -244,8 +244,7 @@ impl ResetWatch {
                 is_new
             }
             Carrier::Ib => {
-                let counters = self.socket.counters().unwrap_or_default();
-                let now = counters.iter().find(|(name, _)| name == "conn_reset").map(|(_, count)| *count);
+                let now = self.socket.counter("conn_reset").unwrap_or_default();
                 let grew =
                     std::mem::replace(&mut self.conn_reset, now).is_some_and(|before| Some(before) < now);
                 let other_is_down =
