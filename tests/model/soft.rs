@@ -91,6 +91,8 @@ fn resets_at_any_point_lose_nothing() {
     for (options, notified) in [
         ("-d 8", false),
         ("-d 64 -q 60k", false),
+        // More than the queue holds.
+        ("-d 80 -q 1m", false),
         ("-d 8 --async", true),
         ("-d 8 -D 64k", true),
         ("-d 8 -D 64k --async --rdma-use-once 1", true),

@@ -27,6 +27,12 @@ fn the_command_lines_that_people_use_run_at_both_ends() {
 }
 
 #[test]
+fn a_depth_that_the_queues_cannot_hold_runs_with_a_warning() {
+    local("-o -q 1m -d 32 --count 100").is_healthy();
+    local("-o -q 1m -d 128 --count 200").exits(0).complains("-d 128 may not be reached");
+}
+
+#[test]
 fn a_run_too_large_for_the_host_is_refused_at_both_ends_with_the_figure() {
     for end in Ends::start("-D 1024K -t 32 -d 65535 -T 10", "").finish() {
         end.exits(1).complains("TiB of memory per end").complains("is available");

@@ -16,6 +16,7 @@ use crate::transport::Transport;
 use crate::transport::faulty::Faulty;
 use crate::transport::rds::reset::{ResetWatch, Resetter, Target};
 use crate::transport::rds::{Notices, Rds};
+use crate::transport::soft::link::Link;
 use crate::transport::soft::remote_reset::Doorbell;
 use crate::transport::soft::{self, Soft, Wiring};
 use crate::wire::header::Seq;
@@ -53,23 +54,21 @@ impl Launch<'_> {
     }
 
     fn explain(&self, session: &mut Session<'_>) {
-        match &self.carriage {
-            Carriage::Soft if session.preferences.transport_is_named => {}
-            Carriage::Soft => session
-                .reporter
-                .once(Event::now(EventKind::Notice, format!("running on {}", soft::DESCRIPTION))),
-            Carriage::Kernel(kernel) => {
-                let stand_ins = kernel
-                    .stand_ins(&self.plan.workload)
-                    .into_iter()
-                    .map(|line| Event::now(EventKind::Notice, line));
-                let warnings = kernel
-                    .warnings(&self.plan.workload)
-                    .into_iter()
-                    .map(|line| Event::now(EventKind::Warning, line));
-                stand_ins.chain(warnings).for_each(|event| session.reporter.once(event));
+        let workload = &self.plan.workload;
+        let (notices, warnings) = match &self.carriage {
+            Carriage::Soft => {
+                let name = (!session.preferences.transport_is_named)
+                    .then(|| format!("running on {}", soft::DESCRIPTION));
+                (Vec::from_iter(name), Vec::from_iter(Link::warning(workload)))
             }
-        }
+            Carriage::Kernel(kernel) => (
+                kernel.stand_ins(workload).into_iter().map(String::from).collect(),
+                kernel.warnings(workload),
+            ),
+        };
+        let notices = notices.into_iter().map(|line| Event::now(EventKind::Notice, line));
+        let warnings = warnings.into_iter().map(|line| Event::now(EventKind::Warning, line));
+        notices.chain(warnings).for_each(|event| session.reporter.once(event));
     }
 
     /// Only the active end causes resets.

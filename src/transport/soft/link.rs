@@ -11,9 +11,10 @@ use super::regions::Regions;
 use crate::plan::{TaskId, Workload};
 use crate::sys::arena::{Arena, Span};
 use crate::transport::{Cookie, Event, Outgoing, Rdma, Sent};
+use crate::units::show_bytes;
 
-/// Bounds for a link's buffers, which otherwise hold a whole window.
-const MOST_QUEUED: usize = 256 * 1024;
+/// Bounds for the buffers, which otherwise hold a whole window. A task's links share the first.
+const MOST_QUEUED: usize = 64 * 1024 * 1024;
 const MOST_READ_AHEAD: usize = 64 * 1024;
 /// Room in the queue for probes.
 const SPARE_MESSAGES: usize = 4;
@@ -51,9 +52,25 @@ impl Link {
     /// The sizes of the outbox and the inbox.
     pub fn buffer_bytes(workload: &Workload) -> [usize; 2] {
         let frame = workload.largest_message() + FRAME_LEN;
-        let window = workload.depth as usize * (workload.message_bytes() as usize + 3 * FRAME_LEN)
-            + SPARE_MESSAGES * 64;
-        [window.min(MOST_QUEUED.max(2 * frame)), window.min(MOST_READ_AHEAD) + frame]
+        let (window, share) = (Self::window_bytes(workload), MOST_QUEUED / usize::from(workload.tasks));
+        [window.min(share.max(2 * frame)), window.min(MOST_READ_AHEAD) + frame]
+    }
+
+    fn window_bytes(workload: &Workload) -> usize {
+        workload.depth as usize * (workload.message_bytes() as usize + 3 * FRAME_LEN) + SPARE_MESSAGES * 64
+    }
+
+    /// Says so if the outbox cannot hold a window, since round trips are then those of a smaller depth.
+    pub fn warning(workload: &Workload) -> Option<String> {
+        let ([outbox, _], window) = (Self::buffer_bytes(workload), Self::window_bytes(workload));
+        (outbox < window).then(|| {
+            format!(
+                "-d {} may not be reached: it takes {} for each pair, and the soft transport queues {}; lower -d, -t or the sizes",
+                workload.depth,
+                show_bytes(window as u64),
+                show_bytes(outbox as u64)
+            )
+        })
     }
 
     pub fn new(peer: TaskId, workload: &Workload) -> Self {
