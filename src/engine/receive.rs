@@ -1,5 +1,7 @@
 //! Checking what arrives, and acting on it.
 
+use std::time::Duration;
+
 use std::net::SocketAddr;
 
 use super::pair::Order;
@@ -181,7 +183,7 @@ impl Engine<'_> {
         }
         self.accept_held(peer, now, memory);
         if self.pairs[peer.index()].inbound.has_gap() {
-            self.question(peer, now);
+            self.question(peer, now, Duration::ZERO);
         }
     }
 

@@ -79,7 +79,7 @@ impl Engine<'_> {
                 self.report(Finding::Stalled { peer, waiting });
             }
             if silent {
-                self.question(peer, now);
+                self.question(peer, now, as_requester);
                 self.lose_patience(peer, now, memory);
             }
         }
