@@ -10,13 +10,13 @@ use crate::score::{Target, alternate};
 
 fn overhead_seconds(options: &str) -> Result<f64> {
     let start = Instant::now();
-    process::run(&format!("{OURS} --local --transport soft --warmup 0.1 -T 0.2 {options}"))?;
+    process::run(&format!("{OURS} --local --warmup 0.1 -T 0.2 {options}"))?;
     Ok(start.elapsed().as_secs_f64() - 0.3)
 }
 
 /// The largest among the active end's tasks.
 fn private_mib(options: &str) -> Result<f64> {
-    let ends = Ends::start(Path::LOOPBACK, &format!("--transport soft {options}"))?;
+    let ends = Ends::start(Path::LOOPBACK, options)?;
     let of = |pid| {
         let rollup =
             std::fs::read_to_string(format!("/proc/{pid}/smaps_rollup")).cannot("read a task's memory")?;
@@ -27,13 +27,26 @@ fn private_mib(options: &str) -> Result<f64> {
         .try_fold(0.0, |most: f64, pid| of(pid).map(|mib: f64| most.max(mib)))
 }
 
-pub fn run() -> Result<()> {
-    let [one, many] = alternate([&|| overhead_seconds(""), &|| overhead_seconds("-t 64")])?;
-    one.show("seconds to start and stop", Target::AtMost(0.2));
-    many.show("seconds to start and stop, -t 64", Target::AtMost(1.0));
+fn measure(transport: &str) -> Result<()> {
+    let seconds = |options| overhead_seconds(&format!("--transport {transport} {options}"));
+    let [one, many] = alternate([&|| seconds(""), &|| seconds("-t 64")])?;
+    one.show(&format!("seconds to start and stop, {transport}"), Target::AtMost(0.2));
+    many.show(&format!("seconds to start and stop, {transport} -t 64"), Target::AtMost(1.0));
 
-    let [base, tenfold] = alternate([&|| private_mib("-t 16 -d 16"), &|| private_mib("-t 16 -d 160")])?;
-    base.show("private MiB per task, -t 16 -d 16", Target::AtMost(1.0));
-    tenfold.show_against(&base, "memory at -d 160, to -d 16", "MiB", Target::AtMost(10.0));
+    let mib = |options| private_mib(&format!("--transport {transport} {options}"));
+    let [base, deeper, wider] =
+        alternate([&|| mib("-t 16 -d 16"), &|| mib("-t 16 -d 160"), &|| mib("-t 51 -d 16")])?;
+    base.show(&format!("private MiB per task, {transport} -t 16 -d 16"), Target::AtMost(1.0));
+    deeper.show_against(&base, "the same at ten times the depth, to that", "MiB", Target::AtMost(10.0));
+    wider.show_against(&base, "the same at ten times the pairs, to that", "MiB", Target::AtMost(51.0 / 16.0));
     Ok(())
+}
+
+pub fn on_kernel() -> Result<()> {
+    process::run("modprobe rds")?;
+    measure("rds")
+}
+
+pub fn on_soft() -> Result<()> {
+    measure("soft")
 }

@@ -54,13 +54,9 @@ pub fn on_kernel() -> Result<()> {
     }
     run("modprobe rds")?;
     let one_task = per_exchange("rds", "-d 1")?;
-    per_exchange("rds", "-d 16")?;
-    per_exchange("rds", "-t 32")?.show_against(
-        &one_task,
-        "instructions, rds -t 32 to -t 1",
-        "",
-        Target::AtMost(1.1),
-    );
+    let (batched, many_tasks) = (per_exchange("rds", "-d 16")?, per_exchange("rds", "-t 32")?);
+    many_tasks.show_against(&one_task, "instructions, rds -t 32 to -t 1", "", Target::AtMost(1.1));
+    many_tasks.show_against(&batched, "instructions, rds -t 32 to -t 1 -d 16", "", Target::None);
     Ok(())
 }
 

@@ -7,8 +7,9 @@ use rds_stress::plan::Workload;
 
 use crate::bare;
 use crate::path::{Path, over_roce, over_tcp};
-use crate::process::{OURS, Process, number_in, run};
+use crate::process::{Ends, OURS, Process, number_in, run};
 use crate::score::{Target, alternate, skip};
+use crate::waiting::percent_of;
 
 /// The C tool's, which cannot be changed.
 pub const WARMUP: Duration = Duration::from_secs(2);
@@ -62,5 +63,13 @@ pub fn tcp() -> Result<()> {
 }
 
 pub fn roce() -> Result<()> {
-    over_roce(|| against_c(Path::ROCE, "soft-RoCE", "-D 64k -T 30", 1.0))
+    over_roce(|| {
+        against_c(Path::ROCE, "soft-RoCE", "-D 64k -T 30", 1.0)?;
+        let [parent] = alternate([&|| {
+            let ends = Ends::start(Path::ROCE, "-D 64k")?;
+            percent_of(&[ends.active.pid()])
+        }])?;
+        parent.show("% of a core that one parent takes meanwhile", Target::None);
+        Ok(())
+    })
 }

@@ -30,8 +30,9 @@ enum Place {
 }
 
 const COUNTED: Place = Place::Rds(&["--icount", "3"]);
-/// A clock that is eight times slower makes up for callgrind. Without that, work that goes by the
-/// clock, such as the review of the pairs, would be spread over far too few messages.
+/// A clock that is eight times slower is nearer that of a real CPU, and makes up for callgrind. Without
+/// that, work that goes by the clock, such as the review of the pairs, would be spread over far too few
+/// messages.
 const COUNTED_SLOWLY: Place = Place::Rds(&["--icount", "0"]);
 
 type Group = (&'static str, Place, fn() -> Result<()>);
@@ -43,11 +44,12 @@ const GROUPS: &[Group] = &[
     ("verbs", COUNTED, verbs::run),
     ("waiting", COUNTED, waiting::on_kernel),
     ("instructions", COUNTED_SLOWLY, instructions::on_kernel),
+    ("footprint", COUNTED_SLOWLY, footprint::on_kernel),
     ("soft-instructions", Place::Here, instructions::on_soft),
     ("soft-waiting", Place::Here, waiting::on_soft),
     ("verify", Place::Here, verify::run),
     ("soft", Place::Here, soft::run),
-    ("footprint", Place::Here, footprint::run),
+    ("soft-footprint", Place::Here, footprint::on_soft),
 ];
 
 fn main() -> ExitCode {

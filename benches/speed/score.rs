@@ -15,13 +15,21 @@ pub struct Series(pub Vec<f64>);
 
 /// Measures the contenders in turn, round after round, so that drift reaches them all alike.
 pub fn alternate<const N: usize>(contenders: [&dyn Fn() -> Result<f64>; N]) -> Result<[Series; N]> {
+    alternate_more(1, contenders)
+}
+
+/// With `factor` times as many rounds, for figures that a host can move by more than their margin.
+pub fn alternate_more<const N: usize>(
+    factor: usize,
+    contenders: [&dyn Fn() -> Result<f64>; N],
+) -> Result<[Series; N]> {
     let rounds = std::env::var("RDS_STRESS_ROUNDS")
         .ok()
         .and_then(|rounds| rounds.parse().ok())
         .unwrap_or(5usize)
         .max(1);
     let mut all = [(); N].map(|()| Series(Vec::new()));
-    for _ in 0..rounds {
+    for _ in 0..factor * rounds {
         for (series, contender) in all.iter_mut().zip(contenders) {
             series.0.push(contender()?);
         }
@@ -54,14 +62,20 @@ impl Series {
         let median = self.median();
         let [least, most] =
             [f64::min, f64::max].map(|pick| figure(self.0.iter().copied().fold(median, pick)));
-        let judge = |met| if met { "met" } else { "MISSED" };
+        let judge = |meets: &dyn Fn(f64) -> bool| {
+            let word = if meets(median) { "met" } else { "MISSED" };
+            match self.0.iter().filter(|round| meets(**round) == meets(median)).count() {
+                agreeing if agreeing < self.0.len() => format!("{word} in {agreeing} of {}", self.0.len()),
+                _ => word.into(),
+            }
+        };
         let verdict = match target {
-            Target::AtLeast(limit) => format!(">= {limit} {}", judge(median >= limit)),
-            Target::AtMost(limit) => format!("<= {limit} {}", judge(median <= limit)),
+            Target::AtLeast(limit) => format!(">= {limit} {}", judge(&|value| value >= limit)),
+            Target::AtMost(limit) => format!("<= {limit} {}", judge(&|value| value <= limit)),
             Target::None => String::new(),
         };
         say(format_args!(
-            "  {what:<52} {:>7} {:<18} {verdict:<15} {note}",
+            "  {what:<52} {:>7} {:<18} {verdict:<24} {note}",
             figure(median),
             format!("({least} to {most})")
         ));

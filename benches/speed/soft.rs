@@ -5,7 +5,7 @@ use rds_stress::failure::{Context, Failure, Result};
 use rds_stress::report::record::Traffic;
 
 use crate::process::{self, Process, free_port, is_installed, number_in, summary};
-use crate::score::{Target, alternate, skip};
+use crate::score::{Target, alternate, alternate_more, skip};
 
 fn cpus() -> [usize; 2] {
     let allowed = rds_stress::host::allowed_cpus();
@@ -52,13 +52,13 @@ pub fn run() -> Result<()> {
 
     let what = "median RTT at -d 1, to sockperf";
     if is_installed("sockperf") {
-        let [ours, theirs] = alternate([&|| median("-d 1"), &sockperf_median])?;
+        let [ours, theirs] = alternate_more(5, [&|| median("-d 1"), &sockperf_median])?;
         ours.show_against(&theirs, what, "us", Target::AtMost(1.05));
     } else {
         skip(what, "sockperf is not installed");
     }
 
-    let [spinning, sleeping] = alternate([&|| median("--busy-poll"), &|| median("")])?;
+    let [spinning, sleeping] = alternate_more(5, [&|| median("--busy-poll"), &|| median("")])?;
     spinning.show_against(&sleeping, "median RTT with --busy-poll, to without", "us", Target::None);
 
     let [deep, shallow] = alternate([&|| Ok(small("-d 64")?.rate), &|| Ok(small("-d 1")?.rate)])?;

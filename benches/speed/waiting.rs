@@ -12,7 +12,7 @@ use crate::path::{Path, over_tcp};
 use crate::process::{Ends, children, run};
 use crate::score::{Target, alternate};
 
-const WATCHED: Duration = Duration::from_secs(2);
+const WATCHED: Duration = Duration::from_secs(5);
 const TARGET: Target = Target::AtMost(2.0);
 
 fn pid(id: u32) -> Pid {
@@ -21,7 +21,10 @@ fn pid(id: u32) -> Pid {
 
 /// The active end's parent and tasks together.
 fn percent(ends: &Ends) -> Result<f64> {
-    let watched = [children(ends.active.pid()), vec![ends.active.pid()]].concat();
+    percent_of(&[children(ends.active.pid()), vec![ends.active.pid()]].concat())
+}
+
+pub fn percent_of(watched: &[u32]) -> Result<f64> {
     let used = || {
         watched
             .iter()
@@ -40,23 +43,25 @@ fn with_peer_stopped(path: Path, options: &str) -> Result<Ends> {
     for task in children(ends.passive.pid()) {
         kill(pid(task), Signal::SIGSTOP).cannot("stop a task")?;
     }
-    std::thread::sleep(WATCHED / 4);
+    std::thread::sleep(WATCHED / 10);
     Ok(ends)
 }
 
-fn paced_and_stopped(transport: &str) -> Result<()> {
+fn paced_and_stopped(transport: &str, many_tasks: u16) -> Result<()> {
     let paced = || Ends::start(Path::LOOPBACK, &format!("--transport {transport} --rate 10"));
-    let stopped = || with_peer_stopped(Path::LOOPBACK, &format!("--transport {transport} -t 4"));
-    let [paced, stopped] = alternate([&|| percent(&paced()?), &|| percent(&stopped()?)])?;
+    let stopped = |tasks| with_peer_stopped(Path::LOOPBACK, &format!("--transport {transport} -t {tasks}"));
+    let [paced, few, many] =
+        alternate([&|| percent(&paced()?), &|| percent(&stopped(4)?), &|| percent(&stopped(many_tasks)?)])?;
     paced.show(&format!("% of a core, {transport}, paced at 10 a second"), TARGET);
-    stopped.show(&format!("% of a core, {transport}, peer stopped, -t 4"), TARGET);
+    few.show(&format!("% of a core, {transport}, peer stopped, -t 4"), TARGET);
+    many.show(&format!("% of a core, {transport}, peer stopped, -t {many_tasks}"), TARGET);
     Ok(())
 }
 
 pub fn on_soft() -> Result<()> {
-    paced_and_stopped("soft")?;
+    paced_and_stopped("soft", 64)?;
     let [full] =
-        alternate([&|| percent(&with_peer_stopped(Path::LOOPBACK, "--transport soft -q 1m -d 64")?)])?;
+        alternate([&|| percent(&with_peer_stopped(Path::LOOPBACK, "--transport soft -q 1m -d 128")?)])?;
     full.show("% of a core, soft, queues full", TARGET);
     Ok(())
 }
@@ -83,7 +88,7 @@ fn congested_percent(options: &str) -> Result<f64> {
 
 pub fn on_kernel() -> Result<()> {
     run("modprobe rds")?;
-    paced_and_stopped("rds")?;
+    paced_and_stopped("rds", 16)?;
     // On loopback a message stays in the sender's queue until it is read, so that queue fills first.
     over_tcp(|| {
         let [monitored, polled] =
