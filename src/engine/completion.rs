@@ -144,8 +144,8 @@ impl Engine<'_> {
 
     /// An operation that is repeated although it had arrived meets a buffer that the peer has put to
     /// its next use, and a cached or lazily freed key still admits it. A repeated read then brings a
-    /// later request's data, and a repeated write is what the slot's next read brings. That is our
-    /// own doing, and no fault as long as the data is whole.
+    /// later request's data, and a repeated write is what the slot's next read brings. If the peer is
+    /// filling the buffer just then, the data changes over part way. All that is our own doing.
     #[cold]
     fn is_explained_by_a_repeat(
         &self,
@@ -161,7 +161,8 @@ impl Engine<'_> {
             echo: [0, 0, read.echo[2].wrapping_add(u64::from(ahead) << 32)],
             ..*read
         });
-        let mut candidates = write.into_iter().chain(later);
-        candidates.any(|order| payload::check_rdma(&self.setup, peer, Author::Peer, &order, data).is_none())
+        // The write can overtake the peer's filling, or be overtaken by it.
+        let sources = [write, Some(*read), write].into_iter().flatten().chain(later);
+        payload::is_pieced_from(&self.setup, peer, sources, data)
     }
 }

@@ -135,14 +135,47 @@ pub fn check_rdma(
     order: &Order,
     buffer: &[u8],
 ) -> Option<Mismatch> {
+    let (pattern, filled) = expected_rdma(setup, peer, requester, order, buffer);
+    pattern.check(filled)
+}
+
+/// Whether a buffer that was read from the peer is made of the data of some of `orders`, one piece
+/// after the other, each at its right place.
+pub fn is_pieced_from(
+    setup: &Setup,
+    peer: TaskId,
+    orders: impl IntoIterator<Item = Order>,
+    buffer: &[u8],
+) -> bool {
+    /// A few wrong bytes may agree with some order's data by chance.
+    const SHORTEST_PIECE: usize = 64;
+    let mut explained = 0;
+    orders.into_iter().any(|order| {
+        let (pattern, filled) = expected_rdma(setup, peer, Author::Peer, &order, buffer);
+        let piece = pattern.agreement(filled, explained);
+        if piece >= SHORTEST_PIECE.min(filled.len()) {
+            explained += piece;
+        }
+        explained == filled.len()
+    })
+}
+
+/// The data of an order, and the part of `buffer` that should hold it.
+fn expected_rdma<'a>(
+    setup: &Setup,
+    peer: TaskId,
+    requester: Author,
+    order: &Order,
+    buffer: &'a [u8],
+) -> (Pattern, &'a [u8]) {
     if let Dialect::Ours { run } = setup.dialect {
-        return unique(setup, run, peer, requester, order.seq, true).check(buffer);
+        return (unique(setup, run, peer, requester, order.seq, true), buffer);
     }
     // The C tool fills only the whole words of the first buffer, and in its own byte order.
     let filled = &buffer[..setup.workload.rdma_bytes as usize / 8 * 8];
     let word = order.echo[2];
     let word = if filled.starts_with(&word.swap_bytes().to_ne_bytes()) { word.swap_bytes() } else { word };
-    Pattern::repeating(word.to_ne_bytes()).check(filled)
+    (Pattern::repeating(word.to_ne_bytes()), filled)
 }
 
 fn unique(setup: &Setup, run: u64, peer: TaskId, author: Author, seq: Seq, rdma: bool) -> Pattern {

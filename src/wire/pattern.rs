@@ -68,6 +68,14 @@ impl Pattern {
         if self.matches(data) { None } else { self.locate(data) }
     }
 
+    /// How many bytes of `data` are right, from offset `from` up to the first wrong one.
+    pub fn agreement(self, data: &[u8], from: usize) -> usize {
+        let byte = |at: usize| {
+            self.first.wrapping_add(self.step.wrapping_mul((at / WORD) as u64)).to_le_bytes()[at % WORD]
+        };
+        (from..data.len()).take_while(|at| data[*at] == byte(*at)).count()
+    }
+
     /// It never stops early, which lets the compiler use vector instructions.
     fn matches(mut self, data: &[u8]) -> bool {
         vectorised(
@@ -123,6 +131,8 @@ mod tests {
             let expected = data[offset];
             data[offset] ^= flip;
             prop_assert_eq!(pattern.check(&data), Some(Mismatch { offset, expected, found: expected ^ flip }));
+            prop_assert_eq!(pattern.agreement(&data, 0), offset);
+            prop_assert_eq!(pattern.agreement(&data, offset + 1), len - offset - 1);
         }
     }
 

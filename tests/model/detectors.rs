@@ -5,7 +5,7 @@ use std::time::Duration;
 use rds_stress::engine::{Dialect, Fault, FaultKind, Finding, Waiting};
 use rds_stress::plan::{Mishap, TaskId};
 use rds_stress::transport::{Event, Token};
-use rds_stress::wire::header::{Seq, V4_LEN};
+use rds_stress::wire::header::{RETRY_AT, Seq, V4_LEN};
 
 use crate::network::{Damage, Node, Packet, Weather};
 use crate::protocol::crowded;
@@ -164,11 +164,29 @@ fn data_read_behind_the_software_fence_is_checked_too() {
 fn a_repeated_read_is_checked_too() {
     let weather = Weather { dropped: 0.3, ..Weather::default() };
     let found = faults(&Scenario { weather, ..scenario("-d 2 -D 100 -M 1") }, |mut packet| {
-        let retry = packet.operation.is_some() && packet.bytes[60] != 0;
+        let retry = packet.operation.is_some() && packet.bytes[RETRY_AT] != 0;
         packet.damage = retry.then_some(Damage::FlipByte(50));
         vec![packet]
     });
     assert!(!found.is_empty() && found.iter().all(|(_, fault)| fault.detail.contains("offset 50")));
+}
+
+#[test]
+fn a_torn_read_is_a_fault_unless_it_is_a_needless_repeat() {
+    let weather = Weather { dropped_in_vain: 0.3, ..crowded() };
+    let scenario = Scenario { weather, ..scenario("-d 1 -D 1000 -M 1 --rdma-cache-mrs 1") };
+    let tear = |repeats: bool, at| {
+        move |mut packet: Packet| {
+            let chosen = packet.operation.is_some() && (packet.bytes[RETRY_AT] != 0) == repeats;
+            packet.damage = chosen.then_some(Damage::Torn(at));
+            vec![packet]
+        }
+    };
+    let found = faults(&scenario, tear(true, 333));
+    assert!(found.is_empty(), "{found:?}");
+    for found in [faults(&scenario, tear(false, 333)), faults(&scenario, tear(true, 990))] {
+        assert!(!found.is_empty() && found.iter().all(|(_, fault)| fault.kind == FaultKind::Corrupt));
+    }
 }
 
 #[test]

@@ -87,6 +87,8 @@ pub enum Damage {
     FlipByte(usize),
     /// The operation succeeds without moving anything.
     Stale,
+    /// The peer refills the buffer under a read, whose first bytes are still those of the read before.
+    Torn(usize),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -130,6 +132,8 @@ pub struct Network {
     last_arrival: BTreeMap<(Node, Node), Moment>,
     /// When a bottleneck, for all of a task's messages or those to one peer, takes the next.
     free_at: BTreeMap<(Node, Option<TaskId>), Moment>,
+    /// What was last read from each buffer, by its owner and place.
+    last_read: BTreeMap<(Node, usize), Vec<u8>>,
     serial: u64,
     dice: Rng,
 }
@@ -151,6 +155,7 @@ impl Network {
             arrivals: BTreeMap::new(),
             last_arrival: BTreeMap::new(),
             free_at: BTreeMap::new(),
+            last_read: BTreeMap::new(),
             serial: 0,
             dice: Rng::with_seed(seed),
         }))
@@ -276,8 +281,12 @@ impl Network {
             let (remote, is_write) =
                 (memory.bytes_mut(buffer.take(local.len)), direction == Direction::Write);
             let mut data = if is_write { std::mem::take(&mut packet.data) } else { remote.to_vec() };
-            if let Some(Damage::FlipByte(offset)) = packet.damage {
-                data[offset] ^= 0x10;
+            let before =
+                if is_write { None } else { self.last_read.insert((packet.to, buffer.offset), data.clone()) };
+            match (packet.damage, before) {
+                (Some(Damage::FlipByte(offset)), _) => data[offset] ^= 0x10,
+                (Some(Damage::Torn(at)), Some(before)) => data[..at].copy_from_slice(&before[..at]),
+                _ => {}
             }
             match packet.damage {
                 Some(Damage::Stale) => {}
