@@ -80,6 +80,8 @@ pub struct Engine<'a> {
     /// A message has gone missing, so silence is questioned sooner.
     troubled: bool,
     next_review: Moment,
+    /// The index of the pair at which a review begins.
+    next_to_question: usize,
     releases: Vec<Cookie>,
     findings: VecDeque<Finding>,
     key_meter: Option<KeyMeter>,
@@ -106,6 +108,7 @@ impl<'a> Engine<'a> {
             started: false,
             troubled: false,
             next_review: Moment::ZERO,
+            next_to_question: 0,
             releases: Vec::with_capacity(if workload.has_rdma() { workload.window() } else { 0 }),
             findings: VecDeque::with_capacity(FINDINGS),
             key_meter: workload.rdma_key_o_meter.then(KeyMeter::new),

@@ -35,8 +35,8 @@ pub struct Probing {
 impl Engine<'_> {
     /// The pair has a gap or has fallen silent: asks the peer what it has sent, now and then.
     /// Until something has gone missing, it asks again only when the `silence` has doubled: the
-    /// likely cause is a stopped peer, and every pair is asking.
-    pub(super) fn question(&mut self, peer: TaskId, now: Moment, silence: Duration) {
+    /// likely cause is a stopped peer, and every pair is asking. Returns whether it asked.
+    pub(super) fn question(&mut self, peer: TaskId, now: Moment, silence: Duration) -> bool {
         let least_pause = if self.troubled { Duration::ZERO } else { silence };
         let pair = &mut self.pairs[peer.index()];
         let (probing, expected) = (&mut pair.probing, pair.inbound.expected());
@@ -44,12 +44,14 @@ impl Engine<'_> {
             probing.pause = SHORTEST_PAUSE;
             probing.next_question = if self.setup.dialect.is_ours() { now } else { now + GRACE_FOR_C };
         }
-        if self.setup.dialect.is_ours() && now >= probing.next_question {
+        let asks = self.setup.dialect.is_ours() && now >= probing.next_question;
+        if asks {
             probing.next_question = now + probing.pause.max(least_pause);
             probing.pause = (2 * probing.pause).min(LONGEST_PAUSE);
             probing.to_send = Some(true);
             self.answering.add(peer);
         }
+        asks
     }
 
     /// With a C peer: writes off a gap that has had its grace.

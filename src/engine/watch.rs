@@ -60,7 +60,11 @@ impl Engine<'_> {
         let window = self.setup.workload.pairs() * u64::from(self.setup.workload.depth);
         let patience =
             if self.troubled { Duration::ZERO } else { ordinary_silence(window, self.setup.stall_timeout) };
-        for peer in TaskId::all(self.setup.workload.tasks) {
+        // Until something has gone missing, the silent pairs take turns, one to a review. A loss
+        // silences few of them, and a stopped peer all.
+        let mut may_question = true;
+        let (tasks, first) = (self.setup.workload.tasks, self.next_to_question);
+        for peer in TaskId::all(tasks).cycle().skip(first).take(tasks.into()) {
             let pair = &self.pairs[peer.index()];
             let (to_request, to_respond) =
                 (self.requester_waits_for(peer, pair), self.responder_waits_for(pair));
@@ -78,8 +82,10 @@ impl Engine<'_> {
             {
                 self.report(Finding::Stalled { peer, waiting });
             }
-            if silent {
-                self.question(peer, now, as_requester);
+            if silent && may_question {
+                if self.question(peer, now, as_requester) && !self.troubled {
+                    (may_question, self.next_to_question) = (false, peer.index() + 1);
+                }
                 self.lose_patience(peer, now, memory);
             }
         }

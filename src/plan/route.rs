@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 pub struct TaskId(pub u16);
 
 impl TaskId {
-    pub fn all(tasks: u16) -> impl Iterator<Item = Self> {
+    pub fn all(tasks: u16) -> impl Iterator<Item = Self> + Clone {
         (0..tasks).map(Self)
     }
 

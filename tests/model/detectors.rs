@@ -1,5 +1,7 @@
 //! When the network breaks its contract, the tasks say exactly what it did.
 
+use std::cell::RefCell;
+use std::rc::Rc;
 use std::time::Duration;
 
 use rds_stress::engine::{Dialect, Fault, FaultKind, Finding, Waiting};
@@ -326,6 +328,24 @@ fn a_queue_that_holds_up_only_probes_is_not_blamed_for_a_stall() {
         run.run_for(Duration::from_secs(4));
         let stall = Finding::Stalled { peer: TaskId(0), waiting: Waiting::Ack };
         assert_eq!(*run.findings.borrow(), [(Node::active(0), stall)]);
+    });
+}
+
+#[test]
+fn silent_pairs_take_turns_to_probe() {
+    Scenario::new("-t 8 -o").play(|run| {
+        let probed = Rc::new(RefCell::new(Vec::new()));
+        let log = probed.clone();
+        run.network.borrow_mut().tamper = Some(Box::new(move |packet| {
+            if packet.from == REQUESTER && packet.header().is_none() {
+                log.borrow_mut().push(packet.to.task.0);
+            }
+            Vec::new()
+        }));
+        run.run_for(Duration::from_millis(450));
+        assert!((1..4).contains(&probed.borrow().len()), "{probed:?}");
+        run.run_for(Duration::from_secs(1));
+        assert_eq!(probed.borrow()[..9], [0, 1, 2, 3, 4, 5, 6, 7, 0]);
     });
 }
 
