@@ -1,8 +1,7 @@
 //! Checking what arrives, and acting on it.
 
-use std::time::Duration;
-
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use super::pair::Order;
 use super::payload::{self, Author, Payloads};

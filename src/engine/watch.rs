@@ -82,8 +82,8 @@ impl Engine<'_> {
             {
                 self.report(Finding::Stalled { peer, waiting });
             }
-            if silent && may_question {
-                if self.question(peer, now, as_requester) && !self.troubled {
+            if silent {
+                if may_question && self.question(peer, now, as_requester) && !self.troubled {
                     (may_question, self.next_to_question) = (false, peer.index() + 1);
                 }
                 self.lose_patience(peer, now, memory);

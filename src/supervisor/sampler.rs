@@ -91,7 +91,8 @@ impl<'a> Sampler<'a> {
         if now.time.since(self.last.time) > self.profile.schedule.interval / 2 {
             self.rates.add(traffic.rate);
         }
-        let (offset, kernel) = (self.last.time.since(self.first.time), growth(&self.last, &now));
+        let (offset, kernel) =
+            (self.last.time.since(self.first.time), Counter::growth(&self.last.kernel, &now.kernel));
         self.last = now;
         Sample { offset, traffic, counts, per_task, slowest, kernel }
     }
@@ -103,7 +104,7 @@ impl<'a> Sampler<'a> {
         summary.traffic = self.traffic(&counts, &self.first, &self.last);
         summary.rtt_histogram = counts.rtt.buckets();
         summary.corrected_rtt_histogram = counts.corrected_rtt.buckets();
-        summary.kernel_counters = growth(&self.first, &self.last)
+        summary.kernel_counters = Counter::growth(&self.first.kernel, &self.last.kernel)
             .into_iter()
             .filter(|grown| grown.value > 0)
             .map(|grown| (grown.name(), grown.value))
@@ -164,10 +165,6 @@ impl<'a> Sampler<'a> {
             time: Moment::now(),
         }
     }
-}
-
-fn growth(from: &Gauges, to: &Gauges) -> Vec<Counter> {
-    from.kernel.iter().enumerate().map(|(place, counter)| counter.until(place, &to.kernel)).collect()
 }
 
 fn ratio(amount: f64, count: u64) -> Option<f64> {

@@ -39,11 +39,13 @@ impl Counter {
         text(&self.name)
     }
 
-    /// The growth up to a later list, in which the counter may have moved: loading a transport adds more.
-    pub fn until(mut self, place: usize, later: &[Self]) -> Self {
-        let same = later.get(place).into_iter().chain(later).find(|other| other.name == self.name);
-        self.value = same.map_or(0, |same| same.value.saturating_sub(self.value));
-        self
+    /// How far each has grown. A counter may have moved in the later list: loading a transport adds more.
+    pub fn growth(earlier: &[Self], later: &[Self]) -> Vec<Self> {
+        let grown = |(place, &Self { name, value }): (usize, &Self)| {
+            let same = later.get(place).into_iter().chain(later).find(|other| other.name == name);
+            Self { name, value: same.map_or(0, |same| same.value.saturating_sub(value)) }
+        };
+        earlier.iter().enumerate().map(grown).collect()
     }
 }
 
