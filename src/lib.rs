@@ -4,18 +4,12 @@
 
 pub mod cli;
 pub mod commands;
-pub mod control;
-pub mod host;
 pub mod output;
-pub mod record;
 pub mod results;
 pub mod session;
-pub mod stats;
 pub mod stress;
 pub mod suite;
 pub mod supervisor;
-pub mod sys;
-pub mod util;
 pub mod verbs;
-pub mod wire;
-pub mod worker;
+
+pub use rds_stress_core::{control, host, record, stats, sys, util, wire, worker};

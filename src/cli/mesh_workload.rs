@@ -4,7 +4,7 @@ use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use clap::parser::ValueSource;
-use clap::{ArgMatches, FromArgMatches, ValueEnum};
+use clap::{ArgMatches, FromArgMatches};
 
 use super::common::{LoadArgs, ResultArgs};
 use super::suite::SuiteArgs;
@@ -143,9 +143,7 @@ fn check_plan(workload: &mut LinkWorkload, hosts: &[MeshHost]) -> Result<()> {
     let run = parse_run(["-p", "0"].into_iter().chain(workload.arguments.iter().map(String::as_str)))?;
     let flows = run.plan(address.unwrap_or(Ipv4Addr::LOCALHOST.into()))?.flows;
     // The transport may come from the environment, which a launcher does not pass on.
-    if let Some(transport) = flows.first.workload.transport.to_possible_value() {
-        workload.arguments.extend(["--transport".into(), transport.get_name().into()]);
-    }
+    workload.arguments.extend(["--transport", flows.first.workload.transport.name()].map(String::from));
     workload.tasks = flows.workers().into();
     workload.can_load_one_direction = flows
         .iter()

@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::ValueEnum;
 use globset::Glob;
 
 use super::common::{AddressArgs, Addresses};
@@ -70,7 +69,7 @@ struct ChoiceArgs {
     exclude: Vec<Glob>,
 
     /// Run only the tests of this transport
-    #[arg(long, value_name = "NAME", default_value = "rds")]
+    #[arg(long, value_name = "NAME", default_value = "rds", value_parser = super::values::transports())]
     transport: TransportChoice,
 
     /// A file with the names or patterns of tests whose failure does not count, one on each line
@@ -201,16 +200,12 @@ impl SuiteArgs {
         words.extend(self.lab.then(|| "--lab".into()));
         words.extend(self.disruptive.then(|| "--disruptive".into()));
         let AddressArgs { recv_addr, send_addr, port, .. } = self.addresses.clone();
-        let transport = self
-            .choice
-            .transport
-            .to_possible_value()
-            .filter(|_| self.choice.transport != TransportChoice::Rds);
+        let transport = Some(self.choice.transport).filter(|choice| *choice != TransportChoice::Rds);
         let values = [
             ("-r", recv_addr),
             ("-s", send_addr),
             ("-p", (port != DEFAULT_PORT).then(|| port.to_string())),
-            ("--transport", transport.map(|value| value.get_name().into())),
+            ("--transport", transport.map(|choice| choice.name().into())),
         ];
         words
             .extend(values.into_iter().filter_map(|(option, value)| Some([option.into(), value?])).flatten());

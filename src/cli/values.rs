@@ -2,7 +2,7 @@
 //! below depends on clap.
 
 use clap::ValueEnum;
-use clap::builder::PossibleValue;
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 
 use crate::stress::plan::TransportChoice;
 use crate::verbs::plan::{Method, Op, Wait};
@@ -23,11 +23,19 @@ macro_rules! values {
     };
 }
 
-values! { TransportChoice:
-    Rds = "rds" => "The kernel's RDS, on whatever carries the local address",
-    RdsTcp = "rds-tcp" => "The kernel's RDS, and only over TCP",
-    RdsIb = "rds-ib" => "The kernel's RDS, and only over InfiniBand or RoCE",
-    Soft = "soft" => "RDS's contract in user space, over TCP; tests no RDS in any kernel",
+/// The parser of `--transport`. That enum belongs to another crate, so it cannot be a `ValueEnum`.
+pub fn transports() -> impl TypedValueParser<Value = TransportChoice> {
+    const CHOICES: [(TransportChoice, &str); 4] = [
+        (TransportChoice::Rds, "The kernel's RDS, on whatever carries the local address"),
+        (TransportChoice::RdsTcp, "The kernel's RDS, and only over TCP"),
+        (TransportChoice::RdsIb, "The kernel's RDS, and only over InfiniBand or RoCE"),
+        (TransportChoice::Soft, "RDS's contract in user space, over TCP; tests no RDS in any kernel"),
+    ];
+    let values = CHOICES.map(|(choice, help)| PossibleValue::new(choice.name()).help(help));
+    PossibleValuesParser::new(values).map(|name| {
+        let mut choices = CHOICES.into_iter().map(|(choice, _)| choice);
+        choices.find(|choice| choice.name() == name).expect("clap has checked the name")
+    })
 }
 
 values! { Op:

@@ -22,6 +22,7 @@ fn mode(text: &str) -> Result<RdmaMode, String> {
 pub struct WorkloadArgs {
     /// What carries the messages [default: rds; with --local, soft where rds cannot]
     #[arg(long, env = "RDS_STRESS_TRANSPORT", value_name = "NAME", hide_env_values = true)]
+    #[arg(value_parser = super::values::transports())]
     pub transport: Option<TransportChoice>,
 
     /// Size of a request, header included; at most 1m

@@ -8,19 +8,20 @@ use super::backend::{self, Backend};
 use super::engine::{Dialect, Setup};
 use super::plan::{Plan, Route, TransportChoice};
 use super::ports::BoundSockets;
-use super::task::{Ending, Task};
-use super::transport::{Transport, soft};
-use crate::host::{self, net};
+use super::profile;
+use super::task::TaskStart;
+use super::transport::soft;
+use crate::host;
 use crate::record::details::KeyReuse;
 use crate::record::flow::{about_flow, within_flow};
 use crate::record::{Buffers, Details, Event, EventKind, Start, Summary, TaskId};
 use crate::stats::Stats;
 use crate::supervisor::{self, Figures, FirstPorts, Profile, Session};
-use crate::sys::time::Moment;
+
 use crate::util::failure::{Failure, Result};
 use crate::wire::header::Seq;
 use crate::worker::history::History;
-use crate::worker::parent_link::{ParentLink, Phase};
+
 use crate::worker::{Orphans, WorkerId, WorkerPool};
 
 /// Returns a backend for each flow, and refuses whatever this host has no room for. `ends_here` is
@@ -84,7 +85,7 @@ impl Launch<'_> {
         let profile = Profile {
             transport: backend.name().into(),
             first_ports: Some(FirstPorts { here: route.local.port(), peer: route.peer.port() }),
-            ..plan.profile(session.role)
+            ..profile::of(plan, session.role)
         };
         Ok(supervisor::supervise(
             session,
@@ -152,38 +153,6 @@ impl Launch<'_> {
 
     fn token(&self) -> u64 {
         if let Dialect::Ours { run } = self.dialect { run } else { 0 }
-    }
-}
-
-/// All that a forked task needs besides its transport.
-pub struct TaskStart<'a> {
-    /// The backend fills in what depends on the transport.
-    pub setup: Setup,
-    pub token: u64,
-    pub parent: ParentLink<'a>,
-    share: u64,
-    cancel: Option<fn(String)>,
-}
-
-impl TaskStart<'_> {
-    /// The loop is compiled for each transport, so the message path has no dynamic dispatch.
-    pub fn run(self, transport: impl Transport) -> Result<()> {
-        let (route, tasks) = (self.setup.route, self.setup.workload.tasks);
-        let mut task = Task::new(self.setup, self.share, self.cancel.is_some(), transport, self.parent)?;
-        let ending = task.run()?;
-        // After a drain there is nothing left to cancel.
-        if let Some(print) = self.cancel
-            && (ending == Ending::Orphaned || !task.parent.slot.has_reached(Phase::Settle))
-        {
-            for peer in TaskId::all(tasks) {
-                let start = Moment::now();
-                task.transport.cancel(peer).inspect_err(Failure::show)?;
-                let (address, millis) =
-                    (net::classic(route.peer_task(peer)), Moment::now().since(start).as_millis());
-                print(format!("RDS_CANCEL_SENT_TO({address})[{}] took {millis} msec", std::process::id()));
-            }
-        }
-        Ok(())
     }
 }
 

@@ -29,7 +29,7 @@ use std::time::Duration;
 
 pub use flows::FlowProfile;
 pub use gates::{Gates, RttLimit};
-pub use resets::{ConnectionReport, ResetSource, Seen};
+pub use resets::{ResetSource, Seen};
 pub use soakers::Soakers;
 
 use crate::control::Peer;

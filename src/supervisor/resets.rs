@@ -4,7 +4,7 @@ use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
 use super::reset_log::ResetLog;
-use crate::record::connections::{KernelTables, TcpPaths};
+use crate::record::connections::{ConnectionReport, KernelTables};
 use crate::sys::time::Moment;
 use crate::util::failure::Result;
 use crate::worker::WorkerPool;
@@ -55,18 +55,6 @@ pub enum Seen {
     ByParent,
     /// The workers own the connections, and report when these are back.
     ByWorkers,
-}
-
-/// What is known of the kernel's connection. The counts cover the time since traffic began.
-#[derive(Clone, Debug, Default)]
-pub struct ConnectionReport {
-    pub tcp_paths: Option<TcpPaths>,
-    /// The resets of paths that the kernel made again and again, too fast to be seen one by one.
-    pub storm_resets: u64,
-    /// The growth of the host's `conn_reset` counter.
-    pub counter_growth: Option<u64>,
-    /// A TCP path holds data, and has had none acknowledged between the last two polls.
-    pub has_blocked_path: bool,
 }
 
 /// Drives a [`ResetSource`] on the run's schedule.

@@ -190,7 +190,10 @@ impl WholeRun {
             return Parent::C { pool, socket: Some(socket), ends_at: Moment::ZERO + ends_at };
         }
         let peer_is_ours = self.parties == [Party::Ours; 2];
-        let profile = Profile { first_ports: Some(first_ports(role)), ..self.plan.profile(role) };
+        let profile = Profile {
+            first_ports: Some(first_ports(role)),
+            ..rds_stress::stress::profile::of(&self.plan, role)
+        };
         let ((resume, resumed), (report, reports)) = (mpsc::channel(), mpsc::channel());
         let tables = self.tables.clone();
         std::thread::spawn(move || {

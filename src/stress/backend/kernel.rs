@@ -3,15 +3,15 @@
 use std::net::SocketAddr;
 
 use super::{Backend, BoundSocket};
-use crate::record::connections::KernelTables;
+use crate::record::connections::{ConnectionReport, KernelTables};
 use crate::record::{Buffers, Event, EventKind, Role};
-use crate::stress::engine::Dialect;
-use crate::stress::launch::TaskStart;
+
 use crate::stress::plan::{Route, Workload};
+use crate::stress::task::TaskStart;
 use crate::stress::transport::rds::reset::{Resetter, Target};
 use crate::stress::transport::rds::watch::ConnectionWatch;
-use crate::stress::transport::rds::{self, Completions, Kernel, Rds};
-use crate::supervisor::{ConnectionReport, ResetSource, Seen};
+use crate::stress::transport::rds::{self, Completions, Kernel};
+use crate::supervisor::{ResetSource, Seen};
 use crate::sys::rds::Carrier;
 use crate::util::failure::Result;
 use crate::worker::WorkerPool;
@@ -62,15 +62,7 @@ impl Backend for KernelBackend {
     fn bind(&self, _: Role, address: SocketAddr) -> Result<Option<BoundSocket>> {
         let kernel = self.kernel;
         let Some(socket) = rds::bind(&kernel, &self.workload, address)? else { return Ok(None) };
-        Ok(Some(Box::new(move |mut start: TaskStart<'_>| {
-            let setup = &mut start.setup;
-            setup.notify_all = matches!(kernel.completions, Completions::AsyncSend | Completions::ZeroCopy);
-            setup.offers_outlive_failure = kernel.get_mr;
-            let payload_varies = setup.workload.verify && setup.dialect != Dialect::C;
-            let constant_after = (!payload_varies).then_some(setup.header_len);
-            let transport = Rds::new(socket, kernel, setup.route, &setup.workload, constant_after)?;
-            start.run(transport)
-        })))
+        Ok(Some(Box::new(move |start: TaskStart<'_>| start.run_on_kernel(socket, kernel))))
     }
 
     fn resets(&self, role: Role, route: Route, _: u64) -> Result<Box<dyn ResetSource>> {

@@ -2,8 +2,8 @@
 
 use std::os::fd::BorrowedFd;
 
-use crate::record::connections::KernelTables;
-use crate::supervisor::{ConnectionReport, ResetSource, Seen};
+use crate::record::connections::{ConnectionReport, KernelTables};
+use crate::supervisor::{ResetSource, Seen};
 use crate::util::failure::Result;
 use crate::worker::WorkerPool;
 

@@ -7,8 +7,8 @@ mod soft;
 
 use std::net::SocketAddr;
 
-use super::launch::TaskStart;
 use super::plan::{Route, TransportChoice, Workload};
+use super::task::TaskStart;
 use crate::record::{Buffers, Event, Role};
 use crate::supervisor::ResetSource;
 use crate::util::failure::Result;

@@ -5,12 +5,12 @@ use std::os::fd::{AsFd, BorrowedFd};
 
 use super::{Backend, BoundSocket};
 use crate::record::{Buffers, Event, EventKind, Role};
-use crate::stress::launch::TaskStart;
 use crate::stress::plan::{Route, Workload};
-use crate::stress::transport::faulty::Faulty;
+use crate::stress::task::TaskStart;
+
+use crate::stress::transport::soft;
 use crate::stress::transport::soft::connection::Connection;
 use crate::stress::transport::soft::remote_reset::ResetListener;
-use crate::stress::transport::soft::{self, ConnectorConfig, Soft};
 use crate::supervisor::{ResetSource, Seen};
 use crate::util::failure::{Context, Result};
 use crate::worker::WorkerPool;
@@ -45,24 +45,7 @@ impl Backend for SoftBackend {
         if role == Role::Passive && listener.is_none() {
             return Ok(None);
         }
-        Ok(Some(Box::new(move |mut start: TaskStart<'_>| {
-            start.setup.notify_all = start.setup.workload.async_send;
-            let (setup, workload) = (&start.setup, &start.setup.workload);
-            let config = ConnectorConfig {
-                route: setup.route,
-                task: setup.task,
-                token: start.token,
-                tos: workload.tos,
-            };
-            let transport = Soft::new(config, listener, workload)?;
-            if workload.inject.is_empty() {
-                return start.run(transport);
-            }
-            let (rates, counts) = (workload.inject.clone(), &start.parent.slot.stats.injected);
-            let faulty =
-                Faulty::new(transport, rates, setup.seed(), workload.tasks, setup.header_len, counts);
-            start.run(faulty)
-        })))
+        Ok(Some(Box::new(move |start: TaskStart<'_>| start.run_on_soft(listener))))
     }
 
     fn resets(&self, _: Role, route: Route, token: u64) -> Result<Box<dyn ResetSource>> {

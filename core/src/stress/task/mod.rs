@@ -3,6 +3,7 @@
 mod breakdown;
 mod bursts;
 mod send_batch;
+mod start;
 mod trace;
 
 use std::time::Duration;
@@ -10,6 +11,7 @@ use std::time::Duration;
 use breakdown::StageTimer;
 use bursts::Bursts;
 use send_batch::SendBatch;
+pub use start::TaskStart;
 
 use crate::record::evidence::Action;
 use crate::record::{Help, SendError, TaskId};

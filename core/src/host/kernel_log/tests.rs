@@ -8,7 +8,7 @@ use crate::record::kernel_log::KernelCode::{self, Other, Rdma, Rds};
 use crate::record::kernel_log::ReportKind::{self, *};
 use crate::record::kernel_log::{KernelReport, LogTopic};
 
-const CAPTURED: &str = include_str!("../../../tests/data/kernel-log/rds-warning.kmsg");
+const CAPTURED: &str = include_str!("../../../../tests/data/kernel-log/rds-warning.kmsg");
 
 /// It names RDS in every way that must not count.
 const FOREIGN_WARNING: &str = "------------[ cut here ]------------

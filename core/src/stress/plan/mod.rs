@@ -15,8 +15,8 @@ pub use sizes::{Share, Sizes};
 use serde::{Deserialize, Serialize};
 pub use workload::{RdmaMode, TransportChoice, Workload, limits};
 
-use crate::output::{Layout, RunPlan};
-use crate::worker::Schedule;
+use crate::record::Role;
+use crate::worker::{Placement, Schedule};
 
 use crate::util::failure::{Result, require_or};
 
@@ -73,15 +73,20 @@ impl Plan {
         .into_iter()
         .find_map(|(used, option)| used.then_some(option))
     }
-}
 
-impl RunPlan for Plan {
-    fn layout(&self) -> Layout {
-        Layout {
-            interval: self.schedule.interval,
-            summary_only: self.report_summary,
-            keep_going: self.flows.iter().all(|flow| flow.workload.keep_going),
-            causes_resets: self.flows.iter().any(|flow| !flow.workload.reset_every.is_zero()),
+    /// The flow and the CPU of each worker. The tasks of the flows that have no CPUs of their own
+    /// take `cpus` in turn. A flow that runs alone stays where it is beside the others.
+    pub fn placements(&self, role: Role, cpus: &[usize]) -> Vec<Placement> {
+        let (mut shared, mut all) = (cpus.iter().cycle(), Vec::new());
+        let together = Flows { alone: None, ..self.flows.clone() };
+        for running in together.running() {
+            let own =
+                running.named.map(|named| if role == Role::Active { &named.cpus } else { &named.peer_cpus });
+            let (mut own, flow) = (own.into_iter().flatten().cycle(), running.name().map(String::from));
+            let mut next = || own.next().or_else(|| shared.next()).copied();
+            all.extend(running.workers.map(|_| Placement { flow: flow.clone(), cpu: next() }));
         }
+        all.retain(|placement| self.flows.alone.is_none() || placement.flow == self.flows.alone);
+        all
     }
 }

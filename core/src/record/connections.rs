@@ -159,3 +159,15 @@ impl fmt::Display for ConnectionWarning {
         }
     }
 }
+
+/// What is known of the kernel's connection. The counts cover the time since traffic began.
+#[derive(Clone, Debug, Default)]
+pub struct ConnectionReport {
+    pub tcp_paths: Option<TcpPaths>,
+    /// The resets of paths that the kernel made again and again, too fast to be seen one by one.
+    pub storm_resets: u64,
+    /// The growth of the host's `conn_reset` counter.
+    pub counter_growth: Option<u64>,
+    /// A TCP path holds data, and has had none acknowledged between the last two polls.
+    pub has_blocked_path: bool,
+}

@@ -31,6 +31,18 @@ pub enum TransportChoice {
     Soft,
 }
 
+impl TransportChoice {
+    /// The value of `--transport`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Rds => "rds",
+            Self::RdsTcp => "rds-tcp",
+            Self::RdsIb => "rds-ib",
+            Self::Soft => "soft",
+        }
+    }
+}
+
 /// What the *responder* does with the region that a request offers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "u8", into = "u8")]
