@@ -53,7 +53,13 @@ const _: () = assert!(size_of::<Header>() == OFED_LEN);
 impl Header {
     #[inline]
     pub fn of(message: &[u8]) -> Option<&Self> {
-        Self::ref_from_prefix(message).ok().map(|(header, _)| header)
+        message.first_chunk::<OFED_LEN>().map(|bytes| zerocopy::transmute_ref!(bytes))
+    }
+
+    /// The header of a message of our own, which is never too short for one.
+    #[inline]
+    pub fn of_mut(message: &mut [u8]) -> &mut Self {
+        zerocopy::transmute_mut!(message.first_chunk_mut::<OFED_LEN>().expect("a message holds a header"))
     }
 }
 

@@ -174,7 +174,7 @@ impl Engine<'_> {
 
     fn fence_read_done(&mut self, peer: TaskId, outcome: Outcome) {
         let pair = &mut self.pairs[peer.index()];
-        let pending = &mut pair.pending_acks[0];
+        let pending = pair.pending_acks.oldest_mut();
         pair.fence_read = FenceRead::Unsent;
         match outcome {
             Ok(()) => pending.op = RdmaOp::None,

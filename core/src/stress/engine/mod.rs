@@ -8,6 +8,7 @@ mod fast_path;
 mod keys;
 mod pair;
 mod payload;
+mod pending_acks;
 mod ready_queue;
 mod receive;
 mod recovery;

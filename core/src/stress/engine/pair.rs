@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use super::Setup;
 use super::completion::RemoteErrorStreak;
 use super::payload::Attempt;
+use super::pending_acks::PendingAcks;
 use super::ready_queue::ReadyQueue;
 use super::recovery::Probing;
 use super::sequencer::Sequencer;
@@ -14,7 +15,7 @@ use crate::stats::Stats;
 use crate::stress::transport::{Cookie, Purpose, Sent};
 use crate::sys::time::Moment;
 use crate::wire::header::{Addresses, RdmaOp, Seq, Slot};
-use crate::worker::Waiting;
+use crate::worker::{Pacer, Waiting};
 
 pub struct Pair {
     /// The peer task's port, and what its headers have at [`crate::wire::header::ROUTE`].
@@ -43,9 +44,11 @@ pub struct Pair {
     pub read_next: bool,
     /// When the last ack came or, where we make no requests, the last request.
     pub last_received: Moment,
+    /// This end makes no requests and knows of no pace, so a silence shows between the peer's requests.
+    times_requests: bool,
 
     // The responder's state.
-    pub pending_acks: VecDeque<Exchange>,
+    pub pending_acks: PendingAcks,
     pub expected_slot: Slot,
     /// The last ack of each slot. It is empty in a run whose acks get no completions.
     pub sent_acks: Box<[SentAck]>,
@@ -145,7 +148,8 @@ impl Pair {
             rdma_ready: setup.dialect.is_ours() && !setup.workload.cold,
             read_next: peer.0.is_multiple_of(2),
             last_received: if setup.makes_requests() { Moment::ZERO } else { Moment::NEVER },
-            pending_acks: VecDeque::with_capacity(depth_if(setup.takes_requests())),
+            times_requests: !setup.makes_requests() && setup.pair_rate.is_none(),
+            pending_acks: PendingAcks::new(depth_if(setup.takes_requests())),
             expected_slot: Slot(0),
             sent_acks: vec![SentAck::default(); depth_if(notified && setup.takes_requests())].into(),
             repeated_writes: vec![None; depth_if(setup.workload.has_rdma() && setup.takes_requests())].into(),
@@ -201,6 +205,14 @@ impl Pair {
         if self.outstanding < depth { queue.rotate() } else { queue.remove_current() }
     }
 
+    /// Whether the pace allows the next request by `now`. If so, its slot notes when it was due.
+    #[inline]
+    pub fn claim(&mut self, pacer: &mut Pacer, peer: TaskId, now: Moment) -> bool {
+        let Some(due) = pacer.claim(peer.index(), now) else { return false };
+        self.requests[self.next_slot.index()].due_at = due;
+        true
+    }
+
     /// The transport has accepted the request for the next slot.
     #[inline(always)]
     pub fn request_sent(&mut self, started: Moment, depth: u32, bytes: u32, stats: &Stats) {
@@ -217,11 +229,47 @@ impl Pair {
     /// The transport has accepted the first pending ack.
     #[inline(always)]
     pub fn ack_sent(&mut self, bytes: u32, stats: &Stats) {
-        self.pending_acks.pop_front();
+        self.pending_acks.remove_oldest();
         self.next_seq = self.next_seq.next();
         self.acks_sent += 1;
         stats.totals.acks_sent.add(1);
         stats.totals.message_bytes.add(bytes.into());
+    }
+
+    /// There must be room among the pending acks.
+    #[inline(always)]
+    pub fn request_received(&mut self, exchange: Exchange, bytes: u32, now: Moment, stats: &Stats) {
+        self.pending_acks.add(exchange);
+        if self.times_requests {
+            stats.longest_gap.record(std::mem::replace(&mut self.last_received, now), now);
+        }
+        stats.totals.requests_received.add(1);
+        stats.totals.message_bytes.add(bytes.into());
+    }
+
+    /// Counts and times the ack of the oldest open request, and returns that request.
+    #[inline(always)]
+    pub fn ack_received(&mut self, peer: TaskId, bytes: u32, now: Moment, stats: &Stats) -> Request {
+        let request = self.requests[self.oldest.index()];
+        stats.totals.acks_received.add(1);
+        stats.totals.message_bytes.add(bytes.into());
+        stats.rtt.record(request.sent_at, now, peer);
+        if self.last_received != now {
+            stats
+                .longest_gap
+                .record(std::mem::replace(&mut self.last_received, now).max(request.sent_at), now);
+        }
+        request
+    }
+
+    /// Frees the oldest open slot, and returns what is in it.
+    #[inline(always)]
+    pub fn close_oldest(&mut self, depth: u32) -> &mut Request {
+        let request = &mut self.requests[self.oldest.index()];
+        (request.open, self.oldest) = (false, self.oldest.next(depth));
+        self.outstanding -= 1;
+        self.requests_closed += 1;
+        request
     }
 
     #[cold]

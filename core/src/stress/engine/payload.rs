@@ -4,7 +4,7 @@
 //! direction, the sequence and the position, so that stale or misplaced data cannot pass.
 
 use memmap2::MmapMut;
-use zerocopy::{FromBytes, IntoBytes};
+use zerocopy::IntoBytes;
 
 use super::pair::Exchange;
 use super::size_cycle::SizeCycle;
@@ -65,6 +65,45 @@ pub struct Payloads {
     pub inbound: Addresses,
     /// Under `--sizes`, a request is the beginning of the largest one.
     sizes: Option<SizeCycle>,
+    /// Whether each kind of message gets a payload of its own, and whether the peer's has more to check than
+    /// the part of the header that every release has.
+    fills: [bool; 2],
+    checks_rest: [bool; 2],
+}
+
+/// The next messages of one kind to one peer.
+pub struct Draft<'a> {
+    setup: &'a Setup,
+    peer: TaskId,
+    message: &'a mut [u8],
+    sizes: Option<&'a SizeCycle>,
+    fills: bool,
+}
+
+impl Draft<'_> {
+    /// Whether completing a message takes long enough to show in a round trip.
+    #[inline(always)]
+    pub fn takes_time(&self) -> bool {
+        self.fills
+    }
+
+    /// Writes what differs between any two messages. The fast path needs no more. A request's `number` in
+    /// its pair decides its length.
+    #[inline(always)]
+    pub fn complete(&mut self, seq: Seq, slot: Slot, number: u64) -> &[u8] {
+        let mut len = self.message.len();
+        let header = Header::of_mut(self.message);
+        (header.seq, header.slot) = (seq.0.into(), slot.0.into());
+        if let Some(sizes) = self.sizes {
+            header.offset = number.into();
+            len = sizes.size(self.peer, Origin::Local, number) as usize;
+        }
+        let message = &mut self.message[..len];
+        if self.fills {
+            fill_message(self.setup, self.peer, seq, message);
+        }
+        message
+    }
 }
 
 impl Payloads {
@@ -85,7 +124,15 @@ impl Payloads {
         let workload = &setup.workload;
         let messages =
             [message(header::REQUEST, workload.req_bytes), message(header::ACK, workload.ack_bytes)];
-        Self { messages, inbound: Addresses::new(peer, local), sizes: SizeCycle::new(setup) }
+        let verifies = messages.each_ref().map(|message| workload.verify && message.len() > setup.header_len);
+        Self {
+            messages,
+            inbound: Addresses::new(peer, local),
+            sizes: SizeCycle::new(setup),
+            // The payload for a C peer is the same in every message, and is there already.
+            fills: verifies.map(|verifies| verifies && setup.dialect.is_ours()),
+            checks_rest: verifies.map(|verifies| verifies || outbound.v6.is_some()),
+        }
     }
 
     /// The length of the request that has this number in its pair.
@@ -97,30 +144,18 @@ impl Payloads {
         }
     }
 
-    /// Writes the fields that differ between any two messages. The fast path needs no others.
     #[inline(always)]
-    pub fn stamp(&mut self, kind: MessageKind, to_port: u16, seq: Seq, slot: Slot) -> &mut [u8] {
-        let message = &mut self.messages[kind as usize];
-        let (header, _) = Header::mut_from_prefix(message).expect("a message holds a header");
-        (header.seq, header.to_port, header.slot) = (seq.0.into(), to_port.into(), slot.0.into());
-        message
-    }
-
-    /// Does what [`Self::stamp`] does for a request, and gives it the length that its number calls for.
-    #[inline(always)]
-    pub fn stamp_request(
-        &mut self,
+    pub fn draft<'a>(
+        &'a mut self,
+        setup: &'a Setup,
+        kind: MessageKind,
         peer: TaskId,
-        to_port: u16,
-        seq: Seq,
-        slot: Slot,
-        number: u64,
-    ) -> &mut [u8] {
-        let Some(sizes) = &self.sizes else { return self.stamp(MessageKind::Request, to_port, seq, slot) };
-        let len = sizes.size(peer, Origin::Local, number) as usize;
-        let message = self.stamp(MessageKind::Request, to_port, seq, slot);
-        Header::mut_from_prefix(message).expect("a message holds a header").0.offset = number.into();
-        &mut message[..len]
+        port: u16,
+    ) -> Draft<'a> {
+        let message = &mut *self.messages[kind as usize];
+        Header::of_mut(message).to_port = port.into();
+        let sizes = self.sizes.as_ref().filter(|_| kind == MessageKind::Request);
+        Draft { setup, peer, message, sizes, fills: self.fills[kind as usize] }
     }
 
     /// Writes the whole message that `info` describes, and returns it.
@@ -128,12 +163,9 @@ impl Payloads {
     pub fn compose(&mut self, setup: &Setup, peer: TaskId, info: &MessageInfo) -> &[u8] {
         let exchange @ &Exchange { seq, slot, .. } = &info.exchange;
         let port = setup.route.peer_task(peer).port();
-        let message = match info.kind {
-            MessageKind::Request => self.stamp_request(peer, port, seq, slot, exchange.offset),
-            MessageKind::Ack => self.stamp(MessageKind::Ack, port, seq, slot),
-        };
-        let (header, _) = Header::mut_from_prefix(message).expect("a message holds a header");
-        let workload = &setup.workload;
+        let len = self.draft(setup, info.kind, peer, port).complete(seq, slot, exchange.offset).len();
+        let (message, workload) = (&mut self.messages[info.kind as usize][..len], &setup.workload);
+        let header = Header::of_mut(message);
         if workload.has_rdma() {
             let with_rdma = exchange.op != header::RdmaOp::None || exchange.region.is_some();
             header.rdma_op = exchange.op as u8;
@@ -146,10 +178,26 @@ impl Payloads {
         if setup.header_len > header::RETRY_AT {
             message[header::RETRY_AT] = info.attempt as u8;
         }
-        if workload.verify {
-            fill_message(setup, peer, seq, message);
-        }
         message
+    }
+
+    /// Whether the IPv6 addresses and the payload are right, in a message that has the right length.
+    #[inline(always)]
+    pub fn rest_is_right(
+        &self,
+        setup: &Setup,
+        kind: MessageKind,
+        peer: TaskId,
+        seq: Seq,
+        message: &[u8],
+    ) -> bool {
+        !self.checks_rest[kind as usize] || self.check_rest(setup, kind, peer, seq, message)
+    }
+
+    #[inline(never)]
+    fn check_rest(&self, setup: &Setup, kind: MessageKind, peer: TaskId, seq: Seq, message: &[u8]) -> bool {
+        self.inbound.v6_are_in(message)
+            && !(setup.workload.verify && self.check(setup, peer, kind, seq, message).is_some())
     }
 
     /// Checks the payload of a message that has the right length. Offsets count from its start.
@@ -173,9 +221,9 @@ impl Payloads {
     }
 }
 
-/// Writes the payload that `-v` checks. That for a C peer is the same in every message, and is there already.
-#[inline(always)]
-pub fn fill_message(setup: &Setup, peer: TaskId, seq: Seq, message: &mut [u8]) {
+/// Writes the payload that `-v` checks.
+#[inline(never)]
+fn fill_message(setup: &Setup, peer: TaskId, seq: Seq, message: &mut [u8]) {
     if let Dialect::Ours { run } = setup.dialect {
         unique(setup, run, peer, Origin::Local, seq, Data::Message).fill(&mut message[setup.header_len..]);
     }

@@ -34,6 +34,12 @@ impl ReadyQueue {
         self.current
     }
 
+    /// How many turns in a row the current peer gets, if it wants `wanted`, which is at least one.
+    #[inline(always)]
+    pub fn turns(&self, wanted: u32) -> u32 {
+        if self.current == Some(self.last) { wanted } else { 1 }
+    }
+
     /// Moves the current peer to the back.
     #[inline(always)]
     pub fn rotate(&mut self) {

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use super::pair::Exchange;
+use super::pair::{Exchange, Request};
 use super::payload::{self, Attempt, MessageInfo, MessageKind, Origin, Payloads};
 use super::sequencer::Admission;
 use super::{CodePath, Dialect, Engine};
@@ -44,7 +44,7 @@ impl Engine<'_> {
     pub fn handle_event(&mut self, event: Event<'_>, now: Moment, memory: &Arena) {
         match event {
             Event::Message { peer, bytes, cookie } => {
-                if self.receive_fast(peer, bytes, now, memory) == CodePath::General {
+                if self.receive_fast_path(peer, bytes, now) == CodePath::General {
                     self.handle_message(peer, bytes, cookie, now, memory);
                 }
             }
@@ -235,22 +235,18 @@ impl Engine<'_> {
     }
 
     #[inline(always)]
-    pub(super) fn accept_request(&mut self, peer: TaskId, exchange: &Exchange, bytes: u32, now: Moment) {
+    fn accept_request(&mut self, peer: TaskId, exchange: &Exchange, bytes: u32, now: Moment) {
         let depth = self.setup.workload.depth;
         let pair = &mut self.pairs[peer.index()];
         let expected = std::mem::replace(&mut pair.expected_slot, exchange.slot.next(depth));
-        if pair.pending_acks.len() >= depth as usize {
+        if !pair.pending_acks.has_room() {
             return self.wrong_header(peer, exchange.seq, wrong("count of open requests", depth, depth + 1));
         }
-        pair.pending_acks.push_back(*exchange);
+        pair.request_received(*exchange, bytes, now, self.stats);
         if let Some(ack) = pair.sent_acks.get_mut(exchange.slot.index()) {
             ack.arrived = true;
         }
-        if !self.setup.makes_requests() && self.pacer.is_none() {
-            self.stats.longest_gap.record(std::mem::replace(&mut pair.last_received, now), now);
-        }
-        self.stats.totals.requests_received.add(1);
-        self.stats.totals.message_bytes.add(bytes.into());
+
         self.responding.add(peer);
         if exchange.slot != expected {
             self.wrong_slot(peer, exchange.seq, exchange.slot, expected);
@@ -259,25 +255,27 @@ impl Engine<'_> {
 
     /// The ack must be that of the oldest open request.
     #[inline(always)]
-    pub(super) fn accept_ack(&mut self, peer: TaskId, arrival: &MessageInfo, now: Moment, memory: &Arena) {
-        let pair = &mut self.pairs[peer.index()];
-        let request = &pair.requests[pair.oldest.index()];
-        let (sent_at, due_at, op) = (request.sent_at, request.due_at, request.op);
-        self.stats.totals.acks_received.add(1);
-        self.stats.totals.message_bytes.add(self.setup.workload.ack_bytes.into());
-        self.stats.rtt.record(sent_at, now, peer);
-        if self.pacer.is_some() {
-            self.stats.corrected_rtt.record(due_at, now, peer);
-        }
-        if pair.last_received != now {
-            self.stats.longest_gap.record(std::mem::replace(&mut pair.last_received, now).max(sent_at), now);
-        }
-        if now.nanos_since(sent_at) > self.setup.outlier_nanos {
-            self.report(Finding::Outlier { peer, start: sent_at, end: now });
-        }
-        let usage =
-            if op == RdmaOp::None { RegionUse::Unused } else { self.finish_rdma(peer, *arrival, memory) };
+    fn accept_ack(&mut self, peer: TaskId, arrival: &MessageInfo, now: Moment, memory: &Arena) {
+        let request =
+            self.pairs[peer.index()].ack_received(peer, self.setup.workload.ack_bytes, now, self.stats);
+        self.handle_round_trip(peer, request, now);
+        let usage = if request.op == RdmaOp::None {
+            RegionUse::Unused
+        } else {
+            self.finish_rdma(peer, *arrival, memory)
+        };
         self.close_oldest(peer, usage);
+    }
+
+    /// Notes what only some runs want to know of a round trip.
+    #[inline(always)]
+    pub(super) fn handle_round_trip(&mut self, peer: TaskId, request: Request, now: Moment) {
+        if self.pacer.is_some() {
+            self.stats.corrected_rtt.record(request.due_at, now, peer);
+        }
+        if now.nanos_since(request.sent_at) > self.setup.outlier_nanos {
+            self.report(Finding::Outlier { peer, start: request.sent_at, end: now });
+        }
     }
 
     /// Counts and checks the RDMA data of a request that has been acked.
@@ -324,15 +322,16 @@ impl Engine<'_> {
     #[inline(always)]
     pub(super) fn close_oldest(&mut self, peer: TaskId, usage: RegionUse) {
         let (pair, workload) = (&mut self.pairs[peer.index()], &self.setup.workload);
-        let request = &mut pair.requests[pair.oldest.index()];
-        request.open = false;
+        let request = pair.close_oldest(workload.depth);
         if request.region.is_some() && !workload.rdma_cache_mrs {
             let is_freed = usage == RegionUse::Used && workload.rdma_use_once;
             self.releases.extend(request.region.take().filter(|_| !is_freed));
         }
-        pair.oldest = pair.oldest.next(workload.depth);
-        pair.outstanding -= 1;
-        pair.requests_closed += 1;
+        self.count_closed(peer);
+    }
+
+    #[inline(always)]
+    pub(super) fn count_closed(&mut self, peer: TaskId) {
         self.outstanding -= 1;
         self.requesting.add(peer);
     }

@@ -144,11 +144,10 @@ impl Engine<'_> {
         if self.budget == 0 || !pair.can_request() || self.setup.dialect == Dialect::CMaybeOfed {
             return false;
         }
-        let request = &mut pair.requests[pair.next_slot.index()];
-        if let Some(pacer) = &mut self.pacer {
-            let Some(due) = pacer.claim(peer.index(), now) else { return false };
-            request.due_at = due;
+        if self.pacer.as_mut().is_some_and(|pacer| !pair.claim(pacer, peer, now)) {
+            return false;
         }
+        let request = &mut pair.requests[pair.next_slot.index()];
         request.seq = pair.next_seq;
         if self.setup.workload.has_rdma() {
             pair.rdma_ready |= pair.next_seq.0 > RDMA_AFTER;

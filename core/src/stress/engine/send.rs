@@ -41,13 +41,15 @@ impl Engine<'_> {
         let message = match choice {
             Choice::Request => self.build_request(peer, pair.next_slot, Attempt::First, memory),
             Choice::Retry(Purpose::Request, slot) => self.build_request(peer, slot, Attempt::Retry, memory),
-            Choice::Ack => self.build_ack(peer, pair.next_seq, pair.pending_acks[0], Attempt::First, memory),
+            Choice::Ack => {
+                self.build_ack(peer, pair.next_seq, *pair.pending_acks.oldest(), Attempt::First, memory)
+            }
             Choice::Retry(_, slot) => {
                 let SentAck { seq, exchange, retry, .. } = pair.sent_acks[slot.index()];
                 self.build_ack(peer, seq, exchange, retry, memory)
             }
             Choice::FenceRead => {
-                let exchange = &pair.pending_acks[0];
+                let exchange = pair.pending_acks.oldest();
                 let notify = Some(Token::new(self.place(peer, exchange.slot), Purpose::FenceRead));
                 Outgoing { peer, bytes: &[], rdma: self.operation(peer, exchange, memory), notify }
             }
@@ -66,7 +68,7 @@ impl Engine<'_> {
         match choice {
             Choice::Request => self.request_sent(peer, result),
             Choice::Ack => {
-                let (seq, exchange) = (pair.next_seq, pair.pending_acks[0]);
+                let (seq, exchange) = (pair.next_seq, *pair.pending_acks.oldest());
                 if self.setup.notify_all || exchange.op != RdmaOp::None {
                     pair.sent_acks[exchange.slot.index()] = SentAck {
                         seq,
@@ -168,20 +170,23 @@ impl Engine<'_> {
         }
         let bytes = self.payloads.request_bytes(peer, Origin::Local, pair.requests_made());
         pair.request_sent(result.started, self.setup.workload.depth, bytes, self.stats);
-        self.count_request();
+        self.count_requests(peer, 1);
         let pair = &mut self.pairs[peer.index()];
         if pair.requests[slot.index()].op != RdmaOp::None {
             pair.read_next = !pair.read_next;
             self.record_region(peer, slot, result);
         }
-        self.pacer.iter_mut().for_each(|pacer| pacer.advance(peer.index()));
     }
 
+    /// A paced pair makes one request at a time.
     #[inline(always)]
-    pub(super) fn count_request(&mut self) {
-        self.outstanding += 1;
-        self.budget -= 1;
-        self.burst_left = self.burst_left.saturating_sub(1);
+    pub(super) fn count_requests(&mut self, peer: TaskId, made: u32) {
+        self.outstanding += made as usize;
+        self.budget -= u64::from(made);
+        self.burst_left = self.burst_left.saturating_sub(made as usize);
+        if let Some(pacer) = &mut self.pacer {
+            pacer.advance(peer.index());
+        }
     }
 
     fn record_region(&mut self, peer: TaskId, slot: Slot, result: SendResult) {

@@ -71,9 +71,9 @@ impl Setup {
     pub fn code_path(&self) -> CodePath {
         match self {
             Self {
-                dialect: Dialect::Ours { .. } | Dialect::C, notify_all: false, pair_rate: None,
+                dialect: Dialect::Ours { .. } | Dialect::C, notify_all: false,
                 role: _, task: _, route: _, header_len: _, stall_timeout: _, outlier_nanos: _, first_seq: _,
-                poisson: _, offers_outlive_failure: _,
+                pair_rate: _, poisson: _, offers_outlive_failure: _,
                 workload: Workload {
                     trace: false, breakdown: false, rdma_bytes: 0,
                     // These matter only together with an option that is ruled out above.

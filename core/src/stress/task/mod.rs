@@ -162,7 +162,7 @@ impl<'a, T: Transport, W: Env> Task<'a, T, W> {
         let limit = if self.bursts.is_some() { u32::MAX } else { REQUESTS_PER_TURN };
         let mut batch = SendBatch::new(&mut self.transport, &self.parent, self.now, limit);
         if self.engine.send_fast_path(&mut batch, &self.memory)? == CodePath::General {
-            while !batch.should_stop()
+            while batch.room() > 0
                 && let Some(NextSend { message, timing }) = self.engine.poll_send(batch.now, &mut self.memory)
             {
                 if self.fills || self.trace {

@@ -74,20 +74,21 @@ impl<T: Transport, W: Env> Sender for SendBatch<'_, T, W> {
         }
         let started = self.now;
         let sent = self.transport.send(message, memory)?;
-        let action = match sent {
-            Sent::Accepted(_) => Action::Sent,
-            Sent::Full | Sent::PeerFull => Action::RefusedFull,
-            Sent::Congested => Action::RefusedCongested,
+        let record =
+            |action| self.history.record(message.peer, action, Subject::message(message.bytes), started);
+        let Sent::Accepted(_) = sent else {
+            record(if sent == Sent::Congested { Action::RefusedCongested } else { Action::RefusedFull });
+            (self.now_is_fresh, self.transport_is_full) = (false, sent == Sent::Full);
+            return Ok(SendResult { sent, started });
         };
-        self.history.record(message.peer, action, Subject::message(message.bytes), started);
-        let accepted = matches!(sent, Sent::Accepted(_));
-        self.now_is_fresh = timed && accepted;
-        self.transport_is_full = sent == Sent::Full;
-        self.requests += u32::from(self.now_is_fresh);
-        self.others += u32::from(accepted && !timed);
-        if self.now_is_fresh && !T::SENDS_IN_FLUSH {
+        record(Action::Sent);
+        self.now_is_fresh = timed;
+        self.requests += u32::from(timed);
+        if T::SENDS_IN_FLUSH {
+            self.others += u32::from(!timed);
+        } else if timed {
             self.now = self.env.now();
-            self.nanos += self.now.nanos_since(started);
+            self.nanos += self.now.0 - started.0;
         }
         Ok(SendResult { sent, started })
     }
@@ -98,7 +99,12 @@ impl<T: Transport, W: Env> Sender for SendBatch<'_, T, W> {
     }
 
     #[inline(always)]
-    fn should_stop(&self) -> bool {
-        self.reached_limit() || self.transport_is_full
+    fn now(&self) -> Moment {
+        self.now
+    }
+
+    #[inline(always)]
+    fn room(&self) -> u32 {
+        if self.transport_is_full { 0 } else { self.limit - self.requests }
     }
 }

@@ -31,7 +31,6 @@ pub struct Batch {
     vectors: Vec<libc::iovec>,
     metadata: Vec<Metadata>,
     data: Vec<u8>,
-    stride: usize,
     filled: usize,
 }
 
@@ -51,7 +50,6 @@ impl Batch {
             vectors: Vec::with_capacity(count),
             metadata: vec![Metadata { control: [0; CONTROL_WORDS], name: [0; NAME_BYTES] }; count],
             data: vec![1; count * stride],
-            stride,
             filled: 0,
         };
         // None of the vectors grows again, so these pointers hold for as long as the batch lives.
@@ -91,13 +89,8 @@ impl Batch {
 
     #[inline]
     pub fn iter(&self) -> impl Iterator<Item = Received<'_>> {
-        self.headers[..self.filled].iter().zip(&self.metadata).enumerate().map(
-            |(index, (header, metadata))| Received {
-                header,
-                metadata,
-                data: &self.data[index * self.stride..][..header.msg_len as usize],
-            },
-        )
+        // SAFETY: these are the headers that `new` made, and the batch stays borrowed.
+        self.headers[..self.filled].iter().map(|header| unsafe { Received::of(header) })
     }
 }
 
@@ -109,6 +102,20 @@ fn rearm(entry: &mut libc::mmsghdr) {
 }
 
 impl<'a> Received<'a> {
+    /// # Safety
+    ///
+    /// The header must be one of a batch that is borrowed for `'a`.
+    #[inline(always)]
+    unsafe fn of(header: &'a libc::mmsghdr) -> Self {
+        // SAFETY: the header points to its own metadata and vector, and that to its own data. The kernel
+        // changes none of those pointers, and no more data is taken than the vector has.
+        unsafe {
+            let (metadata, vector) = (&*header.msg_hdr.msg_control.cast(), &*header.msg_hdr.msg_iov);
+            let len = vector.iov_len.min(header.msg_len as usize);
+            Self { header, metadata, data: std::slice::from_raw_parts(vector.iov_base.cast(), len) }
+        }
+    }
+
     #[inline]
     pub fn data(&self) -> &'a [u8] {
         self.data
@@ -118,14 +125,15 @@ impl<'a> Received<'a> {
     #[inline(always)]
     pub fn plain_from(&self, host: &IpAddr) -> Option<u16> {
         let (header, name) = (&self.header.msg_hdr, &self.metadata.name);
-        let is_from_host = match host {
-            IpAddr::V4(v4) => {
-                header.msg_namelen as usize == size_of::<libc::sockaddr_in>() && name[4..8] == v4.octets()
-            }
-            IpAddr::V6(v6) => header.msg_namelen as usize == NAME_BYTES && name[8..24] == v6.octets(),
-        };
-        let is_plain = header.msg_controllen == 0 && header.msg_flags & libc::MSG_CTRUNC == 0;
-        (is_from_host && is_plain).then(|| u16::from_be_bytes([name[2], name[3]]))
+        // Control messages that were cut short still leave a length.
+        let is_plain = header.msg_controllen == 0
+            && match host {
+                IpAddr::V4(v4) => {
+                    header.msg_namelen as usize == size_of::<libc::sockaddr_in>() && name[4..8] == v4.octets()
+                }
+                IpAddr::V6(v6) => header.msg_namelen as usize == NAME_BYTES && name[8..24] == v6.octets(),
+            };
+        is_plain.then(|| u16::from_be_bytes([name[2], name[3]]))
     }
 
     /// Notifications have no sender, whereas an empty datagram has one.

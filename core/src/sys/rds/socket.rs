@@ -174,10 +174,9 @@ impl Socket {
     pub fn send(&self, to: &SockAddr, bytes: &[u8]) -> Result<()> {
         let (fd, base) = (self.fd.as_raw_fd(), bytes.as_ptr().cast());
         // SAFETY: the pointers and lengths describe `bytes` and `to`, which the kernel only reads.
-        Errno::result(unsafe {
-            os::sendto(fd, base, bytes.len(), libc::MSG_DONTWAIT, to.as_ptr().cast(), to.len())
-        })
-        .map(drop)
+        let sent =
+            unsafe { os::sendto(fd, base, bytes.len(), libc::MSG_DONTWAIT, to.as_ptr().cast(), to.len()) };
+        if sent < 0 { Err(Errno::last()) } else { Ok(()) }
     }
 
     /// Sends with control messages, without blocking.

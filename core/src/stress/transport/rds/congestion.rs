@@ -48,15 +48,12 @@ impl NoticeWatch {
         self.retried.retain(|(retried, _)| *retried != peer);
     }
 
-    #[inline(always)]
-    pub fn handle_accepted(&mut self, peer: TaskId) {
-        if !self.retried.is_empty() {
-            self.handle_clear_port(peer);
-        }
+    /// Whether an accepted send could tell it anything.
+    pub fn awaits_retries(&self) -> bool {
+        !self.retried.is_empty()
     }
 
-    #[cold]
-    fn handle_clear_port(&mut self, peer: TaskId) {
+    pub fn handle_accepted(&mut self, peer: TaskId) {
         let Some((_, cue)) = self.retried.iter().copied().find(|(retried, _)| *retried == peer) else {
             return;
         };

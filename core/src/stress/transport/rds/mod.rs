@@ -80,6 +80,8 @@ pub struct Rds {
     full: bool,
     /// The socket was writable and nothing has been accepted since, so waiting for that would spin.
     spuriously_writable: bool,
+    /// Something waits to learn that a send is accepted again. This spares other sends all but one test.
+    is_recovering: bool,
     congested: Vec<TaskId>,
     /// Ports that may have room again, as bits modulo 64.
     uncongested: u64,
@@ -121,6 +123,7 @@ impl Rds {
             needless_retries: Vec::with_capacity(if workload.rdma_use_once { workload.window() } else { 0 }),
             full: false,
             spuriously_writable: false,
+            is_recovering: false,
             congested: Vec::with_capacity(workload.tasks.into()),
             uncongested: 0,
             backoff: MIN_BACKOFF,
@@ -247,13 +250,22 @@ impl Rds {
                 .map(|(socket, interest)| PollFd::new(socket.as_fd(), interest));
             let fds = &mut fds[..1 + usize::from(spare.is_some())];
             crate::sys::poll(fds, deadline.min(self.retry_at)).cannot("poll the RDS socket")?;
-            self.spuriously_writable |=
-                fds[0].revents().is_some_and(|events| events.contains(PollFlags::POLLOUT));
+            if fds[0].revents().is_some_and(|events| events.contains(PollFlags::POLLOUT)) {
+                (self.spuriously_writable, self.is_recovering) = (true, true);
+            }
         }
         self.socket.receive(&mut self.batch, ReadMode::Poll).cannot("receive from the RDS socket")
     }
 
+    #[cold]
+    fn handle_recovery(&mut self, peer: TaskId) {
+        (self.spuriously_writable, self.backoff) = (false, MIN_BACKOFF);
+        self.notices.handle_accepted(peer);
+        self.is_recovering = self.notices.awaits_retries();
+    }
+
     fn next_backoff(&mut self) -> Duration {
+        self.is_recovering = true;
         let backoff = self.backoff;
         self.backoff = (2 * backoff).min(MAX_BACKOFF);
         backoff
@@ -287,19 +299,22 @@ impl Transport for Rds {
 
     #[inline(always)]
     fn send(&mut self, message: &Outgoing<'_>, memory: &Arena) -> Result<Sent> {
-        let result = if message.rdma.is_none() && message.notify.is_none() {
-            self.socket.send(&self.peers[message.peer.index()], message.bytes).map(|()| None)
-        } else {
-            self.send_with_control(*message, memory)
-        };
-        match result {
-            Ok(cookie) => {
-                (self.spuriously_writable, self.backoff) = (false, MIN_BACKOFF);
-                self.notices.handle_accepted(message.peer);
-                Ok(Sent::Accepted(cookie))
+        let Outgoing { peer, bytes, .. } = *message;
+        let cookie = if message.rdma.is_none() && message.notify.is_none() {
+            if let Err(errno) = self.socket.send(&self.peers[peer.index()], bytes) {
+                return self.refused(errno, Outgoing::plain(peer, bytes));
             }
-            Err(errno) => self.refused(errno, *message),
+            None
+        } else {
+            match self.send_with_control(*message, memory) {
+                Ok(cookie) => cookie,
+                Err(errno) => return self.refused(errno, *message),
+            }
+        };
+        if self.is_recovering {
+            self.handle_recovery(peer);
         }
+        Ok(Sent::Accepted(cookie))
     }
 
     #[inline(always)]
@@ -364,6 +379,7 @@ impl Transport for Rds {
             for peer in cleared {
                 if self.is_owed_notices {
                     self.notices.handle_unblocked(peer, self.cue);
+                    self.is_recovering = true;
                 }
                 sink(Event::Unblocked(peer), memory);
             }
