@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use std::mem::take;
 use std::rc::Rc;
 
+use super::mesh;
 use super::run::{Outcome, RecordedRun};
-use super::{fields, mesh};
 use crate::record::flow::ALONE;
 use crate::record::{Fields, Start, Summary};
 
@@ -22,11 +22,12 @@ impl LinkThinning {
     /// A link stays whole if it did not pass, or if it is the first to describe one of its hosts.
     pub fn thin(&mut self, run: &mut RecordedRun) {
         let start = &run.start;
-        if !mesh::is_link(start) || run.outcome != Outcome::Passed || start.point.contains_key(ALONE) {
+        let Some(ends) = mesh::ends(start) else { return };
+        if run.outcome != Outcome::Passed || start.point.contains_key(ALONE) {
             return;
         }
         let rail = start.point.get("rail").and_then(|rail| rail.as_u64());
-        let is_new = ["from", "to"].map(|end| self.described.insert((fields::show(&start.point[end]), rail)));
+        let is_new = ends.map(|login| self.described.insert((login, rail)));
         if is_new == [false; 2] {
             self.strip(0, run);
             run.flows.iter_mut().zip(1..).for_each(|(flow, place)| self.strip(place, flow));

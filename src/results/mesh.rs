@@ -70,11 +70,11 @@ pub struct HostHardware<'a> {
 /// The hosts that described themselves in any run, with node2 before node10.
 pub fn hardware(runs: &[RecordedRun]) -> Vec<HostHardware<'_>> {
     let mut hosts: BTreeMap<_, BTreeMap<Option<u64>, &Host>> = BTreeMap::new();
-    for start in runs.iter().map(|run| &run.start).filter(|start| is_link(start)) {
+    for start in runs.iter().map(|run| &run.start) {
+        let Some([from, to]) = ends(start) else { continue };
         let rail = start.point.get("rail").and_then(|rail| rail.as_u64());
-        for (key, host) in [("from", &start.local), ("to", &start.peer)] {
+        for (login, host) in [(from, &start.local), (to, &start.peer)] {
             if host.kernel.is_some() {
-                let login = fields::show(&start.point[key]);
                 hosts.entry((natural_order(&login), login)).or_default().entry(rail).or_insert(host);
             }
         }
