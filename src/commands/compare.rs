@@ -73,9 +73,8 @@ pub fn run(baseline: &Path, candidate: &Path, Options { threshold, gates, style 
         let table = change_table::table(&assessment, style);
         text::say(format_args!("{}\n{}", change_table::legend(&files, style), table.trim_end()));
     }
-    let verdicts = files.each_ref().map(|file| mesh::verdict(&file.runs));
-    for (file, verdict) in files.iter().zip(verdicts) {
-        let degraded = verdict.filter(|verdict| verdict.grade == Grade::Degraded);
+    for file in &files {
+        let degraded = mesh::verdict(&file.runs).filter(|verdict| verdict.grade == Grade::Degraded);
         warn(Vec::from_iter(
             degraded.map(|it| format!("the mesh in {} is degraded: {}", file.name, it.headline)),
         ));
