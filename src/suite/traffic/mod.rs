@@ -6,14 +6,13 @@
 mod verdict;
 
 use super::Transport::{self, Loopback, Rdma, Rdma6, Soft, Tcp, Tcp6};
+use super::contract::support::NETWORKS;
 use super::{Case, Reach};
 
 const IPV4: &[Transport] = &[Loopback, Tcp, Rdma, Soft];
 /// The transports that can reach another host.
 const FABRICS: &[Transport] = &[Tcp, Rdma, Soft];
 const WITH_RDMA: &[Transport] = &[Rdma, Soft];
-/// Loopback and soft have no congestion, and no link to impair.
-const NETWORKS: &[Transport] = &[Tcp, Rdma];
 
 /// It leaves time for a stall to be reported, and for a second run.
 const TIME_LIMIT: u64 = 60;

@@ -29,7 +29,7 @@ pub const TIMEOUT: Duration = Duration::from_secs(10);
 pub const LOOPBACK: &[Transport] = &[Transport::Loopback];
 pub const BOTH_FAMILIES: &[Transport] = &[Transport::Loopback, Transport::Loopback6];
 pub const TCP: &[Transport] = &[Transport::Tcp];
-/// Loopback acknowledges at once and is never congested.
+/// Loopback acknowledges at once. Neither it nor soft is ever congested, or has a link to impair.
 pub const NETWORKS: &[Transport] = &[Transport::Tcp, Transport::Rdma];
 pub const CARRIERS: &[Transport] = &[Transport::Loopback, Transport::Tcp, Transport::Rdma];
 /// For what depends on both the transport and the address family.
