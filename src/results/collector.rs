@@ -8,7 +8,7 @@ use super::flows::FlowIntervals;
 use super::intervals::{IntervalFigures, Timeline, TrafficSum};
 use super::link_thinning::LinkThinning;
 use super::run::{FileFormat, Outcome, RecordedRun};
-use super::{ResultFile, fields, limits};
+use super::{ResultFile, limits};
 use crate::record::test::{SUITE, TestRecord};
 use crate::record::{Event, Interval, Start, Summary};
 use crate::util::failure::{Failure, Result};
@@ -92,28 +92,22 @@ impl RunCollector {
         let (mut start, intervals) = (take(&mut self.start), take(&mut self.intervals));
         let outcome = summary.as_ref().map_or(Outcome::CutOff, Outcome::of);
         let (sum, tests) = (take(&mut self.sum), take(&mut self.tests));
-        let summary =
+        let mut summary =
             summary.unwrap_or_else(|| Summary { traffic: sum.traffic().clone(), ..Summary::default() });
         if start.test.is_empty() {
             start.test = if tests.is_empty() && summary.tests.is_none() { "stress" } else { SUITE }.into();
         }
         start.transport = summary.transport.clone().or(start.transport);
-        let (format, events) = (self.format, take(&mut self.events));
+        let flows = take(&mut self.flows);
+        flows.complete(&start, &mut summary);
         let mut run = RecordedRun {
-            format,
-            line,
-            shared_options: None,
-            options_digest: fields::digest(&start.options),
-            start,
             intervals,
             timeline: take(&mut self.timeline),
-            events,
+            events: take(&mut self.events),
             tests,
-            summary,
-            outcome,
-            flows: Vec::new(),
+            ..RecordedRun::new(self.format, line, start, summary, outcome)
         };
-        take(&mut self.flows).split(&mut run);
+        run.flows = flows.split(&run);
         self.links.thin(&mut run);
         self.measured += run.measured().len();
         self.file.runs.push(run);

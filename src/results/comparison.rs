@@ -40,7 +40,7 @@ impl<'a> Comparison<'a> {
         this.pair_by(|point| Some(format!("{}\n{:?}", point.identity(), point.transport())));
         this.pair_by(|point| Some(point.identity()));
         this.pair_by(|point| {
-            let place = fields::identity(&point.coordinates);
+            let place = fields::identity(&point.place());
             (!place.is_empty()).then(|| format!("{}\n{place}", point.test()))
         });
         this.pair_where(this.at_one_place(), lie_on_each_other);

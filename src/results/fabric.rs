@@ -132,7 +132,7 @@ impl FabricCosts {
     }
 
     fn add(&mut self, rds: &SizedPoint, fabric: &SizedPoint) {
-        let mut name = rds.point.coordinates.clone();
+        let mut name = rds.point.place().into_owned();
         name.extend(rds.point.setting(rds.size_key).map(|size| (rds.size_key.into(), size.clone())));
         let (mut names, before) = ([fields::describe(&name), fabric.operation()], self.rows.len());
         for &metric in fabric.layer.metrics() {

@@ -7,7 +7,7 @@ use super::fields;
 use super::intervals::{IntervalFigures, TrafficSum};
 use super::run::{Outcome, RecordedRun};
 use crate::record::flow::{ALONE, FlowSummary, MOST_FLOWS};
-use crate::record::{EventKind, Fields, Interval, Start};
+use crate::record::{EventKind, Fields, Interval, Start, Summary};
 
 /// The option that lists the flows, and the coordinate that names one which ran beside others.
 pub const FLOWS: &str = "flows";
@@ -55,11 +55,11 @@ impl FlowIntervals {
         }
     }
 
-    /// Fills in the `flows` of a run that has been read. Where its summary lacks them, it gets those
-    /// of its intervals or, if it was refused, those that it was to have.
-    pub fn split(mut self, run: &mut RecordedRun) {
+    /// Gives a summary that lacks flows those of its intervals or, if the run was refused, those that it
+    /// was to have.
+    pub fn complete(&self, start: &Start, summary: &mut Summary) {
         let named = |name: &str| FlowSummary { name: name.into(), ..FlowSummary::default() };
-        let flows = &mut run.summary.flows;
+        let flows = &mut summary.flows;
         if flows.is_empty() {
             let sums = self
                 .0
@@ -68,9 +68,13 @@ impl FlowIntervals {
             flows.extend(sums);
         }
         if flows.is_empty() {
-            let planned = own_options(&run.start).map(|(name, _)| name);
-            flows.extend(planned.filter(|name| alone(&run.start).is_none_or(|it| it == *name)).map(named));
+            let planned = own_options(start).map(|(name, _)| name);
+            flows.extend(planned.filter(|name| alone(start).is_none_or(|it| it == *name)).map(named));
         }
+    }
+
+    /// Returns a run for each flow of the summary.
+    pub fn split(mut self, run: &RecordedRun) -> Vec<RecordedRun> {
         let of_flow = |flow: &FlowSummary| {
             let summary = run.summary.of_flow(flow);
             let intervals = self.0.iter_mut().find(|(name, ..)| *name == flow.name);
@@ -78,29 +82,21 @@ impl FlowIntervals {
                 EventKind::Fault { flow: own, .. } => own.as_ref().is_none_or(|own| *own == flow.name),
                 kind => matches!(kind, EventKind::Outage { .. } | EventKind::Kernel(_)),
             });
-            let start = start_of(&flow.name, run);
+            let outcome = if run.outcome.lacks_summary() { run.outcome } else { Outcome::of(&summary) };
             RecordedRun {
-                format: run.format,
-                line: run.line,
-                shared_options: None,
-                options_digest: fields::digest(&start.options),
-                start,
                 intervals: intervals.map(|(_, intervals, _)| std::mem::take(intervals)).unwrap_or_default(),
                 timeline: run.timeline.clone(),
                 events: events.cloned().collect(),
-                tests: Vec::new(),
-                outcome: if run.outcome.lacks_summary() { run.outcome } else { Outcome::of(&summary) },
-                summary,
-                flows: Vec::new(),
+                ..RecordedRun::new(run.format, run.line, start_of(&flow.name, run), summary, outcome)
             }
         };
-        run.flows = run.summary.flows.iter().map(of_flow).collect();
+        run.summary.flows.iter().map(of_flow).collect()
     }
 }
 
 /// A flow's options are its own, and then those of the flows beside it under keys such as `bulk.depth`.
 fn start_of(name: &str, run: &RecordedRun) -> Start {
-    let mut start = run.start.clone();
+    let mut start = Start::clone(&run.start);
     start.options.retain(|key, _| key != FLOWS && key != ALONE);
     start.point.retain(|key, value| key != ALONE || !value.is_null());
     for (flow, options) in own_options(&run.start).filter(|(flow, _)| run.summary.flow(flow).is_some()) {

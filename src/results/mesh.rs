@@ -10,13 +10,15 @@ use crate::record::details::OutlyingLink;
 use crate::record::flow::MOST_FLOWS;
 pub use crate::record::mesh::{Grade, Verdict};
 use crate::record::mesh::{Symptom, SymptomKind};
-use crate::record::{Details, Fields, Host, Start};
+use crate::record::{Details, Host, Start};
 use crate::util::text::plural;
 
 pub const BANDWIDTH_TEST: &str = "verbs bw";
+/// The keys of a link's point that name its active and its passive host.
+pub const ENDS: [&str; 2] = ["from", "to"];
 
 pub fn is_link(start: &Start) -> bool {
-    start.point.contains_key("from") && start.point.contains_key("to")
+    ENDS.iter().all(|end| start.point.contains_key(*end))
 }
 
 /// Whether this is the run that closes a mesh and judges it as a whole.
@@ -54,8 +56,9 @@ pub fn degraded_links(runs: &[RecordedRun]) -> HashSet<[String; 2]> {
 }
 
 /// The active and the passive host, if this is the run of a link.
-pub fn ends(start: &Start) -> Option<[String; 2]> {
-    is_link(start).then(|| ["from", "to"].map(|key| fields::show(&start.point[key])))
+pub fn ends(RecordedRun { start, thinned_ends, .. }: &RecordedRun) -> Option<[String; 2]> {
+    let recorded = || is_link(start).then(|| ENDS.map(|end| fields::show(&start.point[end])));
+    thinned_ends.as_deref().cloned().or_else(recorded)
 }
 
 /// What one host of a mesh said of itself.
@@ -70,8 +73,8 @@ pub struct HostHardware<'a> {
 /// The hosts that described themselves in any run, with node2 before node10.
 pub fn hardware(runs: &[RecordedRun]) -> Vec<HostHardware<'_>> {
     let mut hosts: BTreeMap<_, BTreeMap<Option<u64>, &Host>> = BTreeMap::new();
-    for start in runs.iter().map(|run| &run.start) {
-        let Some([from, to]) = ends(start) else { continue };
+    for run @ RecordedRun { start, .. } in runs {
+        let Some([from, to]) = ends(run) else { continue };
         let rail = start.point.get("rail").and_then(|rail| rail.as_u64());
         for (login, host) in [(from, &start.local), (to, &start.peer)] {
             if host.kernel.is_some() {
@@ -137,10 +140,9 @@ impl Mesh {
     /// Returns `None` if no point is a link.
     pub fn new(runs: &[RecordedRun], points: &[Point]) -> Option<Self> {
         let rails: Vec<([String; 2], &Point)> =
-            points.iter().filter_map(|point| Some((ends(point.start())?, point))).collect();
-        let mut hosts: Vec<String> = rails.iter().flat_map(|(ends, _)| ends.clone()).collect();
+            points.iter().filter_map(|point| Some((ends(point.runs[0])?, point))).collect();
+        let mut hosts = Vec::from_iter(HashSet::<&String>::from_iter(rails.iter().flat_map(|(ends, _)| ends)).into_iter().cloned());
         hosts.sort_by_cached_key(|name| (natural_order(name), name.clone()));
-        hosts.dedup();
         let index: HashMap<&String, usize> = hosts.iter().zip(0..).collect();
 
         let is_of_bandwidth = rails.iter().all(|(_, rail)| rail.test() == BANDWIDTH_TEST);
@@ -264,12 +266,12 @@ impl Link {
         self.add_means(rail);
         for (index, flow) in rail.runs[0].summary.flows.iter().enumerate() {
             let runs = rail.runs.iter().filter_map(|run| run.flows.get(index)).collect();
-            self.flow(&flow.name).add_means(&Point { coordinates: Fields::new(), runs });
+            self.flow(&flow.name).add_means(&Point { coordinates: Default::default(), runs });
         }
         for run in rail.runs.iter().filter(|run| run.outcome != Outcome::Passed) {
             self.failed |= matches!(run.outcome, Outcome::Failed | Outcome::Missed);
             let rail = run.start.point.get("rail").map(|rail| format!("rail {}: ", fields::show(rail)));
-            let cause = run.summary.error.as_deref().unwrap_or(run.outcome.words());
+            let cause = run.error.as_deref().unwrap_or(run.outcome.words());
             self.remarks.push(format!("{}{cause}", rail.unwrap_or_default()));
         }
     }

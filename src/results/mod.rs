@@ -11,6 +11,7 @@ pub mod comparison;
 mod exchange;
 pub mod fabric;
 pub mod fields;
+pub mod figures;
 pub mod flow_costs;
 pub mod flows;
 mod input;
@@ -37,11 +38,14 @@ use point::Point;
 use run::{FileFormat, Outcome, RecordedRun};
 use writer_lock::{WriterState, writer_of};
 
+use crate::record::Warning;
 use crate::util::failure::{Context, Result};
 use crate::util::text::printable;
 
 /// How a text report begins. It quotes commands and errors, and is no saved table for all that.
 pub const TEXT_REPORT_OPENING: &str = "rds-stress report: ";
+/// Of a file with several runs, a text report tells this many that did not pass in full.
+pub const MOST_TOLD_RUNS: usize = 3;
 
 #[derive(Debug, Default)]
 pub struct ResultFile {
@@ -149,6 +153,12 @@ impl ResultFile {
         let mut labels = self.runs.iter().filter_map(|run| run.start.label.as_deref());
         labels.next().filter(|first| !first.is_empty() && labels.all(|label| label == *first))
     }
+}
+
+/// Returns text that is equal for warnings which differ only in their figures.
+pub fn warning_gist(warning: &Warning) -> String {
+    let is_figure = |word: &&str| word.trim_start_matches('(').starts_with(|c: char| c.is_ascii_digit());
+    warning.to_string().split(' ').filter(|word| !is_figure(word)).collect()
 }
 
 fn collect(text: &mut ResultText, runs: &mut RunCollector) -> Result<()> {

@@ -3,6 +3,7 @@
 //! A failed run never counts toward a point's figures, and one that ended early counts only where
 //! no complete run exists.
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
 use serde_json::Value;
@@ -18,8 +19,9 @@ use crate::stats::sample::Sample;
 
 #[derive(Debug)]
 pub struct Point<'a> {
-    /// What sets it apart from the file's other points of the same test.
-    pub coordinates: Fields,
+    /// What sets it apart from the file's other points of the same test. The hosts of a thinned link are
+    /// null here, and [`Self::place`] has them.
+    pub coordinates: Cow<'a, Fields>,
     /// There is at least one run.
     pub runs: Vec<&'a RecordedRun>,
 }
@@ -30,7 +32,7 @@ impl<'a> Point<'a> {
     }
 
     pub fn options(&self) -> &'a Fields {
-        self.runs[0].options()
+        &self.start().options
     }
 
     pub fn test(&self) -> &'a str {
@@ -41,9 +43,14 @@ impl<'a> Point<'a> {
         self.runs.iter().find_map(|run| run.start.transport.as_deref())
     }
 
+    /// Returns the coordinates, with the hosts of any link.
+    pub fn place(&self) -> Cow<'_, Fields> {
+        self.runs[0].with_ends(&self.coordinates)
+    }
+
     /// The name of a file's only point is empty.
     pub fn name(&self) -> String {
-        fields::describe(&self.coordinates)
+        fields::describe(&*self.place())
     }
 
     /// Names the points over which a mean makes sense: those of one test and, if it has flows, of one flow.
@@ -63,7 +70,7 @@ impl<'a> Point<'a> {
         let counts = |run: &&RecordedRun| match run.outcome {
             Outcome::Passed | Outcome::Missed => true,
             Outcome::Interrupted | Outcome::CutOff | Outcome::Running => {
-                !any_complete && run.summary.traffic.seconds > 0.0
+                !any_complete && run.figures.seconds > 0.0
             }
             Outcome::Failed => false,
         };
@@ -72,7 +79,7 @@ impl<'a> Point<'a> {
 
     /// Returns the metric of each counted run, or `None` unless all of them have it.
     pub fn values(&self, metric: Metric) -> Option<Vec<f64>> {
-        self.counted().iter().map(|run| metric.of(&run.summary.traffic)).collect()
+        self.counted().iter().map(|run| run.figures.get(metric)).collect()
     }
 
     pub fn sample(&self, metric: Metric) -> Option<Sample> {
@@ -89,7 +96,7 @@ impl<'a> Point<'a> {
     }
 
     pub fn shape(&self) -> Option<ExchangeShape> {
-        self.runs.iter().find_map(|run| run.shape())
+        self.runs.iter().find_map(|run| run.figures.shape)
     }
 
     fn conditions(&self) -> Fields {
@@ -107,8 +114,8 @@ pub fn end(start: &Start) -> &'static str {
     }
 }
 
-fn identity(RecordedRun { start, options_digest, .. }: &RecordedRun) -> String {
-    format!("{}\n{}\n{}\n{options_digest}", start.test, end(start), fields::identity(&start.point))
+fn identity(run @ RecordedRun { start, options_digest, .. }: &RecordedRun) -> String {
+    format!("{}\n{}\n{}\n{options_digest}", start.test, end(start), fields::identity(&run.point()))
 }
 
 /// Returns points in the order of their first runs. Refused runs and the verdict of a mesh measure nothing.
@@ -121,7 +128,7 @@ pub fn group<'a>(runs: impl IntoIterator<Item = &'a RecordedRun>) -> Vec<Point<'
         let alike = by_identity.entry(identity(run)).or_default();
         // A run that failed early may not have learnt its transport.
         // A table's options are incomplete, so its figures must imply the same workload too.
-        let shape = run.shape().filter(|_| run.format == FileFormat::Classic);
+        let shape = run.figures.shape.filter(|_| run.format == FileFormat::Classic);
         let is_repeat = |point: &Point| {
             run.start
                 .transport
@@ -133,7 +140,7 @@ pub fn group<'a>(runs: impl IntoIterator<Item = &'a RecordedRun>) -> Vec<Point<'
             Some(&index) => points[index].runs.push(run),
             None => {
                 alike.push(points.len());
-                points.push(Point { coordinates: run.start.point.clone(), runs: vec![run] });
+                points.push(Point { coordinates: Cow::Borrowed(&run.start.point), runs: vec![run] });
             }
         }
     }
@@ -146,7 +153,7 @@ pub fn group<'a>(runs: impl IntoIterator<Item = &'a RecordedRun>) -> Vec<Point<'
 fn disambiguate(points: &mut [Point], conditions: fn(&Point) -> Fields) {
     let mut by_name: HashMap<(&str, String), Vec<&mut Point>> = HashMap::new();
     for point in points {
-        by_name.entry((point.test(), fields::identity(&point.coordinates))).or_default().push(point);
+        by_name.entry((point.test(), fields::identity(&point.place()))).or_default().push(point);
     }
     for group in by_name.into_values().filter(|group| group.len() > 1) {
         let all: Vec<Fields> = group.iter().map(|point| conditions(point)).collect();
@@ -156,7 +163,7 @@ fn disambiguate(points: &mut [Point], conditions: fn(&Point) -> Fields) {
         let differing: HashSet<&String> = keys.into_iter().filter(differs).collect();
         for (point, own) in group.into_iter().zip(&all) {
             let own = own.iter().filter(|(key, _)| differing.contains(key));
-            point.coordinates.extend(own.map(|(key, value)| (key.clone(), value.clone())));
+            point.coordinates.to_mut().extend(own.map(|(key, value)| (key.clone(), value.clone())));
         }
     }
 }

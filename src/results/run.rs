@@ -1,9 +1,10 @@
 //! One run as it was read back, and how far its figures can be trusted.
 
+use std::borrow::Cow;
 use std::rc::Rc;
 
-use super::exchange::ExchangeShape;
-use super::fields;
+use super::figures::RunFigures;
+use super::{fields, mesh};
 use super::intervals::{IntervalFigures, Timeline};
 use crate::record::test::{SUITE, TestRecord};
 use crate::record::{Event, Fields, Start, Summary};
@@ -18,7 +19,7 @@ pub enum FileFormat {
     Classic,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Outcome {
     Passed,
     /// The run was sound, but it missed a gate.
@@ -65,15 +66,17 @@ impl Outcome {
     }
 }
 
+/// Most links of a mesh are thinned, and share a `start` and a `summary` that hold little. Whatever looks
+/// at every run must therefore use `figures`, `error` and [`Self::point`].
 #[derive(Debug)]
 pub struct RecordedRun {
     pub format: FileFormat,
     /// The line of its file on which it begins.
     pub line: usize,
     /// This holds defaults if the file has no `start` record for this run.
-    pub start: Start,
-    /// A link of a mesh may have its options here, and not in `start`.
-    pub shared_options: Option<Rc<Fields>>,
+    pub start: Rc<Start>,
+    /// The hosts of a thinned link, which are null in the point of its `start`.
+    pub thinned_ends: Option<Rc<[String; 2]>>,
     /// It is equal for runs whose significant options are.
     pub options_digest: u64,
     pub intervals: Vec<IntervalFigures>,
@@ -81,20 +84,51 @@ pub struct RecordedRun {
     pub events: Vec<Event>,
     /// Only a suite has any.
     pub tests: Vec<TestRecord>,
-    pub summary: Summary,
+    pub summary: Rc<Summary>,
+    pub figures: RunFigures,
+    pub error: Option<String>,
     pub outcome: Outcome,
     /// Each named flow as a run of its own.
     pub flows: Vec<RecordedRun>,
 }
 
 impl RecordedRun {
+    /// Makes a run that has no intervals, events, tests or flows yet.
+    pub fn new(format: FileFormat, line: usize, start: Start, summary: Summary, outcome: Outcome) -> Self {
+        Self {
+            format,
+            line,
+            options_digest: fields::digest(&start.options),
+            figures: RunFigures::of(&start, &summary, outcome),
+            error: summary.error.clone(),
+            start: start.into(),
+            summary: summary.into(),
+            outcome,
+            thinned_ends: None,
+            intervals: Vec::new(),
+            timeline: Timeline::default(),
+            events: Vec::new(),
+            tests: Vec::new(),
+            flows: Vec::new(),
+        }
+    }
+
     /// Its flows, or else the run itself. The percentiles of several flows together describe none of them.
     pub fn measured(&self) -> &[Self] {
         if self.flows.is_empty() { std::slice::from_ref(self) } else { &self.flows }
     }
 
-    pub fn options(&self) -> &Fields {
-        self.shared_options.as_deref().unwrap_or(&self.start.options)
+    pub fn point(&self) -> Cow<'_, Fields> {
+        self.with_ends(&self.start.point)
+    }
+
+    /// Puts the hosts of a thinned link back into its point, or into coordinates made from that.
+    pub fn with_ends<'a>(&self, point: &'a Fields) -> Cow<'a, Fields> {
+        let mut point = Cow::Borrowed(point);
+        for (key, host) in self.thinned_ends.iter().flat_map(|ends| mesh::ENDS.iter().zip(&**ends)) {
+            point.to_mut()[*key] = host.as_str().into();
+        }
+        point
     }
 
     pub fn is_suite(&self) -> bool {
@@ -111,25 +145,18 @@ impl RecordedRun {
         self.outcome != Outcome::Passed
             && self.start.options.is_empty()
             && self.start.point.is_empty()
-            && self.summary.traffic.seconds == 0.0
-    }
-
-    /// Returns what the figures imply about the workload.
-    pub fn shape(&self) -> Option<ExchangeShape> {
-        // The rows of `--show-perfdata` lack the requests received, so only their average tells.
-        let may_be_partial = !self.outcome.is_complete() && self.start.options.contains_key("ack_bytes");
-        ExchangeShape::of(&self.summary.traffic).filter(|_| !may_be_partial)
+            && self.figures.seconds == 0.0
     }
 
     /// Says what sets the run apart in a sweep or a mesh. The name of a plain run is empty.
     pub fn name(&self) -> String {
         let repeat = self.start.repeat.map(|repeat| format!(" #{repeat}")).unwrap_or_default();
-        format!("{}{repeat}", fields::describe(&self.start.point)).trim().into()
+        format!("{}{repeat}", fields::describe(&*self.point())).trim().into()
     }
 
     /// Says what went wrong in a run that did not pass, as in "depth=16 failed: the peer is gone".
     pub fn problem(&self) -> Option<String> {
-        let seconds = self.summary.traffic.seconds;
+        let seconds = self.figures.seconds;
         let cause = match self.outcome {
             Outcome::Passed => return None,
             _ if self.is_missed_trial() => return None,
@@ -141,7 +168,7 @@ impl RecordedRun {
             }
             Outcome::CutOff => format!("no summary after {seconds:.1} s"),
             Outcome::Running => format!("{seconds:.1} s measured so far"),
-            _ => self.summary.error.clone().unwrap_or_else(|| "no cause was recorded".into()),
+            _ => self.error.clone().unwrap_or_else(|| "no cause was recorded".into()),
         };
         let name = Some(self.name()).filter(|name| !name.is_empty()).unwrap_or_else(|| "run".into());
         // The error of a run that missed a gate says so itself.

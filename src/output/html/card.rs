@@ -14,7 +14,7 @@ use crate::record::flow::{ALONE, about_flow};
 use crate::record::{Fields, Host, Start, Warning};
 use crate::results::flows::{self, FLOWS};
 use crate::results::run::RecordedRun;
-use crate::results::{fields, mesh};
+use crate::results::{fields, mesh, warning_gist};
 use crate::util::text::plural;
 
 pub fn draw_all(files: &[ShownFile]) -> Markup {
@@ -94,7 +94,7 @@ fn first_run<'a>(shown: &ShownFile<'a>) -> Option<&'a RecordedRun> {
 }
 
 fn first_start<'a>(shown: &ShownFile<'a>) -> Option<&'a Start> {
-    first_run(shown).map(|run| &run.start)
+    first_run(shown).map(|run| &*run.start)
 }
 
 /// The options that are the same in all runs of the file.
@@ -102,7 +102,7 @@ fn shared_options<'a>(shown: &ShownFile<'a>) -> impl Iterator<Item = (&'a String
     let runs = &shown.file.runs;
     first_start(shown).into_iter().flat_map(|start| &start.options).filter(|(key, value)| {
         ![FLOWS, ALONE].contains(&key.as_str())
-            && runs.iter().all(|run| run.options().get(*key).is_none_or(|other| other == *value))
+            && runs.iter().all(|run| run.start.options.get(*key).is_none_or(|other| other == *value))
     })
 }
 
@@ -143,7 +143,6 @@ fn differs(key: &str, own: &Fields, other: &Fields) -> bool {
 
 /// Of warnings that differ only in their figures, the first stands for all.
 fn warnings(runs: &[RecordedRun]) -> impl Iterator<Item = String> {
-    let is_figure = |word: &&str| word.trim_start_matches('(').starts_with(|c: char| c.is_ascii_digit());
     let mut alike: BTreeMap<String, (&RecordedRun, &Warning, u64)> = BTreeMap::new();
     // A search goes beyond what the path can do on purpose, and those runs do not bear on its result.
     let is_passed_over = |run: &&RecordedRun| {
@@ -154,8 +153,7 @@ fn warnings(runs: &[RecordedRun]) -> impl Iterator<Item = String> {
         .filter(|run| !is_passed_over(run))
         .flat_map(|run| run.summary.warnings.iter().map(move |it| (run, it)))
     {
-        let words = warning.to_string().split(' ').filter(|word| !is_figure(word)).collect();
-        alike.entry(words).and_modify(|(.., more)| *more += 1).or_insert((run, warning, 0));
+        alike.entry(warning_gist(warning)).and_modify(|(.., more)| *more += 1).or_insert((run, warning, 0));
     }
     alike.into_values().map(|(run, warning, more)| {
         let name = Some(run.name()).filter(|name| !name.is_empty()).map(|name| name + ": ");

@@ -44,12 +44,12 @@ pub fn of_test(files: &[ShownFile], test: &str) -> Markup {
 /// Those that measured something before they failed.
 fn failed_runs<'a>(point: &Point<'a>) -> Vec<&'a RecordedRun> {
     let has_figures =
-        |run: &&RecordedRun| run.outcome == Outcome::Failed && run.summary.traffic.seconds > 0.0;
+        |run: &&RecordedRun| run.outcome == Outcome::Failed && run.figures.seconds > 0.0;
     point.runs.iter().copied().filter(has_figures).collect()
 }
 
 fn figure(runs: &[&RecordedRun], metric: Metric) -> String {
-    let values: Option<Vec<f64>> = runs.iter().map(|run| metric.of(&run.summary.traffic)).collect();
+    let values: Option<Vec<f64>> = runs.iter().map(|run| run.figures.get(metric)).collect();
     match values.and_then(|values| Sample::of(&values)) {
         Some(sample) if matches!(metric, Rate | P50 | P99) => show_sample(metric, &sample),
         Some(sample) => metric.unit().show(sample.mean),
@@ -68,7 +68,7 @@ pub fn key_figures(shown: &ShownFile) -> Vec<(String, String)> {
     for point in points.iter().filter(|_| points.len() <= MOST_KEY_POINTS) {
         let runs =
             Some(point.counted()).filter(|runs| !runs.is_empty()).unwrap_or_else(|| failed_runs(point));
-        let typical = super::typical(runs.iter(), |run, metric| metric.of(&run.summary.traffic));
+        let typical = super::typical(runs.iter(), |run, metric| run.figures.get(metric));
         let metrics: &[Metric] = if points.len() == 1 {
             &[Rate, Throughput, typical, P99, CorrectedP99, Max]
         } else {
@@ -83,9 +83,9 @@ pub fn key_figures(shown: &ShownFile) -> Vec<(String, String)> {
     }
     let total = |count: fn(&RecordedRun) -> u64| runs.iter().map(count).fold(0, u64::saturating_add);
     let counts = [
-        ("faults", total(faults)),
-        ("resets", total(|run| run.summary.resets)),
-        ("outages", total(|run| run.summary.outages.count)),
+        ("faults", total(|run| run.figures.faults)),
+        ("resets", total(|run| run.figures.resets)),
+        ("outages", total(|run| run.figures.outages)),
     ];
     figures.extend(
         counts
@@ -94,12 +94,6 @@ pub fn key_figures(shown: &ShownFile) -> Vec<(String, String)> {
             .map(|(name, count)| (name.into(), count.to_string())),
     );
     figures
-}
-
-/// The faults that both ends found.
-fn faults(run: &RecordedRun) -> u64 {
-    let ends = [&run.summary].into_iter().chain(run.summary.peer.as_deref());
-    ends.flat_map(|end| end.faults.by_name()).map(|(_, count)| count).fold(0, u64::saturating_add)
 }
 
 fn best(points: &[&Point], metric: Metric) -> Option<(String, String)> {

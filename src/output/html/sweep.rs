@@ -89,7 +89,7 @@ fn charts(points: &[(&ShownFile, &Point)], key: &str) -> Markup {
         Chart { title: &title, x: &x, unit: metric.unit(), series, annotations: &Default::default() }.draw()
     };
     let runs = curves.iter().flat_map(|curve| &curve.points).flat_map(|(_, point)| &point.runs);
-    let typical = super::typical(runs, |run, metric| metric.of(&run.summary.traffic));
+    let typical = super::typical(runs, |run, metric| run.figures.get(metric));
     grid(&[Metric::Rate, Metric::Throughput, typical, Metric::P99, Metric::CorrectedP99].map(chart))
 }
 

@@ -33,7 +33,8 @@ pub fn write(page: &mut TextPage, run: &RecordedRun, ends: &[RunEnd; 2], occurre
         write_causes(page, &run.summary.traffic, run.summary.tail_cause);
     }
     for flow in run.summary.flows.iter().take(MOST_FLOWS) {
-        page.field("flow", &format!("{}: {}", flow.name, figures_of(&flow.traffic)));
+        let figures = figures_of(flow.traffic.seconds, |metric| metric.of(&flow.traffic));
+        page.field("flow", &format!("{}: {figures}", flow.name));
         write_causes(page, &flow.traffic, flow.tail_cause);
     }
     write_timeline(page, run, ends[0], occurrences);
@@ -55,21 +56,21 @@ fn write_causes(page: &mut TextPage, traffic: &Traffic, cause: Option<TailCause>
 
 /// Gives the main figures in a few words, or nothing if no time was measured.
 pub fn figures(run: &RecordedRun) -> String {
-    figures_of(&run.summary.traffic)
+    figures_of(run.figures.seconds, |metric| run.figures.get(metric))
 }
 
-fn figures_of(traffic: &Traffic) -> String {
-    if traffic.seconds == 0.0 {
+fn figures_of(seconds: f64, figure: impl Fn(Metric) -> Option<f64>) -> String {
+    if seconds == 0.0 {
         return String::new();
     }
     let latency =
-        if traffic.rtt_us.p50.is_some() { [Metric::P50, Metric::P99] } else { [Metric::Mean, Metric::Max] };
+        if figure(Metric::P50).is_some() { [Metric::P50, Metric::P99] } else { [Metric::Mean, Metric::Max] };
     let shown = [Metric::Rate, Metric::Throughput].into_iter().chain(latency).map(|metric| {
-        let value = metric.of(traffic).filter(|value| *value > 0.0 || metric == Metric::Rate)?;
+        let value = figure(metric).filter(|value| *value > 0.0 || metric == Metric::Rate)?;
         let name = if metric == Metric::Throughput { String::new() } else { metric.full_name() + " " };
         Some(name + &metric.unit().show(value))
     });
-    joined([Some(format!("{:.2} s", traffic.seconds))].into_iter().chain(shown))
+    joined([Some(format!("{seconds:.2} s"))].into_iter().chain(shown))
 }
 
 fn write_timeline(page: &mut TextPage, run: &RecordedRun, this_end: RunEnd, occurrences: &[Occurrence]) {
@@ -114,7 +115,7 @@ fn write_timeline(page: &mut TextPage, run: &RecordedRun, this_end: RunEnd, occu
 
 fn write_counts(page: &mut TextPage, summary: &Summary, run: &RecordedRun) {
     let nonzero = |count: u64| (count > 0).then(|| count.to_string());
-    let is_own = std::ptr::eq(summary, &run.summary);
+    let is_own = std::ptr::eq(summary, &*run.summary);
     if !is_own && summary.error != run.summary.error {
         page.field("error", summary.error.as_deref().unwrap_or_default());
     }

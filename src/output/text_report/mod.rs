@@ -26,12 +26,10 @@ pub use shell::one_line as shell_line;
 use super::cost_table;
 use crate::record::{Host, Role, Summary};
 use crate::results::run::{FileFormat, Outcome, RecordedRun};
-use crate::results::{ResultFile, TEXT_REPORT_OPENING, flow_costs, mesh};
+use crate::results::{MOST_TOLD_RUNS, ResultFile, TEXT_REPORT_OPENING, flow_costs, mesh};
 use crate::util::text::plural;
 
 const MOST_LISTED_RUNS: usize = 40;
-/// Of a file with several runs, this many that did not pass are told in full.
-const MOST_TOLD_RUNS: usize = 3;
 const MOST_OCCURRENCES: usize = 8;
 
 /// One end of a recorded run. It is shown as "active end" or "passive end".
@@ -151,7 +149,7 @@ fn write_runs(page: &mut TextPage, file: &ResultFile) {
     }
     let degraded = mesh::degraded_links(&file.runs);
     let is_degraded = |run: &RecordedRun| {
-        run.outcome == Outcome::Passed && mesh::ends(&run.start).is_some_and(|ends| degraded.contains(&ends))
+        run.outcome == Outcome::Passed && mesh::ends(run).is_some_and(|ends| degraded.contains(&ends))
     };
     runs.sort_by_cached_key(|run| {
         (run.outcome != Outcome::Failed, run.problem().is_none(), !is_degraded(run))
