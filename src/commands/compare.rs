@@ -67,7 +67,11 @@ pub fn run(baseline: &Path, candidate: &Path, Options { threshold, gates, style 
     warn(comparison.caveats());
 
     let figures = Vec::from_iter(comparison.pairs.iter().map(PointPair::figures).chain(searches));
+    let both_have_points = points.iter().all(|side| !side.is_empty());
+    // In a large mesh, each step needs the memory of the one before.
+    drop(points);
     let assessment = Assessment::new(&figures, threshold);
+    drop(figures);
     let compared = assessment.rows().next().is_some();
     if compared {
         let table = change_table::table(&assessment, style);
@@ -85,7 +89,7 @@ pub fn run(baseline: &Path, candidate: &Path, Options { threshold, gates, style 
     }
     let (lack, cure) = if files.iter().any(|file| file.runs.is_empty()) {
         ("in common", "a check has no figures, so give it to 'report'")
-    } else if figures.is_empty() && points.iter().all(|side| !side.is_empty()) {
+    } else if has_no_pairs && both_have_points {
         (
             "in common",
             "run the same test and sweep for both, or RDS and verbs with the same sizes and no gate here",

@@ -1,6 +1,8 @@
 //! What `compare` found: as a table with a line for each figure, as one that fits a commit message, or as
 //! Markdown for a review.
 
+use std::iter::once;
+
 use super::markdown::{self, Align, code};
 use super::text_report::page::{TextPage, WIDTH, columns};
 use crate::results::ResultFile;
@@ -77,19 +79,15 @@ pub fn remark(Row { change, verdict, is_beyond_noise }: &Row, threshold: Percent
 
 /// The geometric means and the conclusions follow the table, after an empty line.
 fn plain(assessment: &Assessment) -> String {
-    let mut rows = vec![["point", "runs", "", "A", "B", "change", ""].map(String::from)];
-    let mut means = Vec::new();
-    for section in &assessment.sections {
-        match section.scope {
-            Scope::Point { runs } => rows.extend(rows_of_point(section, runs, assessment.threshold)),
-            Scope::GeometricMean { .. } => means.push(section),
-        }
-    }
-    let [w0, w1, w2, w3, w4, w5] = std::array::from_fn(|column| {
-        rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(WIDEST_COLUMN)
-    });
+    let (points, means): (Vec<_>, Vec<_>) =
+        assessment.sections.iter().partition(|section| matches!(section.scope, Scope::Point { .. }));
+    let rows = || {
+        let headings = ["point", "runs", "", "A", "B", "change", ""].map(String::from);
+        once(headings).chain(points.iter().flat_map(|section| rows_of_point(section, assessment.threshold)))
+    };
+    let [w0, w1, w2, w3, w4, w5, _] = widths(rows(), |cell| cell.chars().count().min(WIDEST_COLUMN));
     let mut text = String::new();
-    for [point, runs, metric, before, after, change, remark] in &rows {
+    for [point, runs, metric, before, after, change, remark] in rows() {
         let line = format!(
             "{point:w0$}  {runs:>w1$}  {metric:w2$}  {before:>w3$}  {after:>w4$}  {change:>w5$}  {remark}"
         );
@@ -100,10 +98,16 @@ fn plain(assessment: &Assessment) -> String {
     page.gap();
     assessment.conclusions().iter().for_each(|sentence| page.line(sentence));
     let advice = assessment.advice_on_single_runs().map(|advice| format!("\n{advice}\n"));
-    format!("{text}\n{}{}", page.finish(), advice.unwrap_or_default())
+    text + "\n" + &page.finish() + &advice.unwrap_or_default()
 }
 
-fn rows_of_point(section: &Section, [old, new]: [usize; 2], threshold: Percent) -> Vec<[String; 7]> {
+/// The cells are made once to be measured and again to be written, since those of a large mesh are too many to keep.
+fn widths<const N: usize>(rows: impl Iterator<Item = [String; N]>, width: fn(&str) -> usize) -> [usize; N] {
+    rows.fold([0; N], |widest, row| std::array::from_fn(|at| widest[at].max(width(&row[at]))))
+}
+
+fn rows_of_point(section: &Section, threshold: Percent) -> Vec<[String; 7]> {
+    let Scope::Point { runs: [old, new] } = section.scope else { return Vec::new() };
     let cells = |row @ Row { change, .. }: &Row| {
         let ([before, after], metric) = (change.show_sides(), change.metric.full_name());
         [String::new(), String::new(), metric, before, after, change.show_percent(), remark(row, threshold)]
@@ -137,9 +141,7 @@ fn write_sections(page: &mut TextPage, sections: &[&Section], headings: Option<[
         [metric, before, after, change.show_percent(), verdict.to_string()]
     };
     let rows = sections.iter().flat_map(|section| &section.rows);
-    let all = Vec::from_iter(rows.map(cells).chain(headings.clone()));
-    let widths: [usize; 5] =
-        std::array::from_fn(|at| all.iter().map(|row| columns(&row[at])).max().unwrap_or(0).min(WIDTH));
+    let widths = widths(rows.map(cells).chain(headings.clone()), |cell| columns(cell).min(WIDTH));
     let gap = if widths.iter().sum::<usize>() + 2 * widths.len() <= WIDTH { "  " } else { " " };
     let [w0, w1, w2, w3, _] = widths;
     let means = sections.iter().flat_map(|section| &section.rows).filter(|row| row.change.sides.is_none());

@@ -67,7 +67,8 @@ impl LinkThinning {
         let names = Vec::from_iter(flows.iter().map(|flow| &flow.name));
         let key = format!("{:?}", (Vec::from_iter(warnings.iter().map(warning_gist)), &names));
         let shared = self.summaries.entry(key).or_insert_with(|| {
-            let flows = names.into_iter().map(|name| FlowSummary { name: name.clone(), ..FlowSummary::default() });
+            let flows =
+                names.into_iter().map(|name| FlowSummary { name: name.clone(), ..FlowSummary::default() });
             Summary { warnings: warnings.clone(), flows: flows.collect(), ..Summary::default() }.into()
         });
         shared.clone()

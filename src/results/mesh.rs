@@ -141,7 +141,9 @@ impl Mesh {
     pub fn new(runs: &[RecordedRun], points: &[Point]) -> Option<Self> {
         let rails: Vec<([String; 2], &Point)> =
             points.iter().filter_map(|point| Some((ends(point.runs[0])?, point))).collect();
-        let mut hosts = Vec::from_iter(HashSet::<&String>::from_iter(rails.iter().flat_map(|(ends, _)| ends)).into_iter().cloned());
+        let mut hosts = Vec::from_iter(
+            HashSet::<&String>::from_iter(rails.iter().flat_map(|(ends, _)| ends)).into_iter().cloned(),
+        );
         hosts.sort_by_cached_key(|name| (natural_order(name), name.clone()));
         let index: HashMap<&String, usize> = hosts.iter().zip(0..).collect();
 

@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::rc::Rc;
 
 use super::figures::RunFigures;
-use super::{fields, mesh};
 use super::intervals::{IntervalFigures, Timeline};
+use super::{fields, mesh};
 use crate::record::test::{SUITE, TestRecord};
 use crate::record::{Event, Fields, Start, Summary};
 use crate::util::failure::Status;

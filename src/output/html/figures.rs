@@ -43,8 +43,7 @@ pub fn of_test(files: &[ShownFile], test: &str) -> Markup {
 
 /// Those that measured something before they failed.
 fn failed_runs<'a>(point: &Point<'a>) -> Vec<&'a RecordedRun> {
-    let has_figures =
-        |run: &&RecordedRun| run.outcome == Outcome::Failed && run.figures.seconds > 0.0;
+    let has_figures = |run: &&RecordedRun| run.outcome == Outcome::Failed && run.figures.seconds > 0.0;
     point.runs.iter().copied().filter(has_figures).collect()
 }
 
