@@ -3,6 +3,7 @@
 //! The reader is taken to have nothing else. All text passes through [`TextPage`], which bounds its
 //! width and keeps text from files and peers harmless.
 
+mod costs;
 mod events;
 mod history;
 mod hosts;
@@ -23,10 +24,9 @@ use page::TextPage;
 pub use repeat::command_line;
 pub use shell::one_line as shell_line;
 
-use super::cost_table;
 use crate::record::{Host, Role, Summary};
 use crate::results::run::{FileFormat, Outcome, RecordedRun};
-use crate::results::{MOST_TOLD_RUNS, ResultFile, TEXT_REPORT_OPENING, flow_costs, mesh};
+use crate::results::{MOST_TOLD_RUNS, ResultFile, TEXT_REPORT_OPENING, mesh};
 use crate::util::text::plural;
 
 const MOST_LISTED_RUNS: usize = 40;
@@ -167,11 +167,7 @@ fn write_runs(page: &mut TextPage, file: &ResultFile) {
     });
     page.gap();
     page.items(listed, MOST_LISTED_RUNS);
-    let costs = cost_table::lines(&file.flow_costs());
-    if !costs.is_empty() {
-        page.paragraph(&format!("{}:", flow_costs::TITLE));
-        costs.iter().for_each(|line| page.line(line));
-    }
+    costs::write(page, &file.flow_costs());
     let troubled = runs.iter().filter(|run| run.problem().is_some()).count();
     match troubled {
         0 if !degraded.is_empty() => {

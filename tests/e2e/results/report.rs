@@ -82,3 +82,22 @@ fn damaged_results_are_not_replaced_by_the_page() {
         assert_eq!(rds_stress("report -o a b", damaged, RUN).status, 2);
     }
 }
+
+#[test]
+fn the_text_report_keeps_the_columns_of_a_wide_table_of_costs() {
+    let run = |alone: Option<&str>, rate: u32| {
+        let start = json!({"type": "start", "point": {"alone": alone}, "options": {"alone": alone}});
+        let flow = json!({"name": "transactions", "seconds": 1, "rate": rate});
+        format!("{start}\n{}\n", json!({"type": "summary", "ok": true, "seconds": 1, "flows": [flow]}))
+    };
+    let alone = [200_000, 202_000].map(|rate| run(Some("transactions"), rate));
+    let together = [100_000, 102_000].map(|rate| run(None, rate));
+    let text = rds_stress("report --text a", alone.concat() + &together.concat(), "").out;
+    let table = [
+        "                  alone          together  change",
+        "transactions",
+        "  rate  201,000/s ±6.3%  101,000/s ±12.6%  -49.8%",
+        "                    95% interval -52.8% to -46.7%",
+    ];
+    has(&text, &table.join("\n"));
+}
