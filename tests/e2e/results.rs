@@ -3,6 +3,7 @@
 
 mod compare;
 mod fabric;
+mod large_mesh;
 mod page;
 mod reading;
 mod report;
