@@ -10,6 +10,7 @@ mod instructions;
 mod kernel;
 mod network;
 mod process;
+mod results;
 mod series;
 mod soft;
 mod verbs;
@@ -51,6 +52,7 @@ const GROUPS: &[Group] = &[
     ("verify", Place::Here, verify::run),
     ("soft", Place::Here, soft::run),
     ("soft-footprint", Place::Here, footprint::on_soft),
+    ("results", Place::Here, results::run),
 ];
 
 fn main() -> ExitCode {
