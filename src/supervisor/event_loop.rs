@@ -243,7 +243,6 @@ impl<'r, 's> Supervisor<'r, 's> {
     fn tick(&mut self, now: Moment) -> Result<()> {
         // If this process was stopped, nobody has woken the sleeping workers, so they only seem frozen.
         let punctual = now < std::mem::replace(&mut self.next_tick, now + TICK) + TICK;
-        self.session.peer.send(&Message::Heartbeat);
         let ordinary =
             crate::worker::ordinary_silence(self.profile.window, self.profile.schedule.stall_timeout);
         self.watch_for_silence(now)?;
@@ -253,6 +252,7 @@ impl<'r, 's> Supervisor<'r, 's> {
         }
         self.watch_connections(now);
         self.watch_contention(now);
+        self.session.peer.show_life();
         self.watch_kernel_log().inspect_err(|failure| self.capture_failure("kernel", failure))?;
         let limit = self.profile.schedule.stall_timeout;
         // The heartbeat of a sleeping worker is as old as the last time that it was woken.

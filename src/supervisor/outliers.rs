@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::event_loop::{Supervisor, TICK};
-use crate::host::contention::Reading;
+use crate::host::contention::{Reading, Steal};
 use crate::record::latency_causes::{Contention, CpuShortage, TailCause};
 use crate::record::{EventKind, TaskId};
 use crate::sys::time::Moment;
@@ -128,7 +128,7 @@ impl Supervisor<'_, '_> {
     }
 
     pub fn note_contention(&mut self, now: Moment) {
-        let reading = self.sampler.meter.read(self.pool.pids());
+        let reading = self.sampler.meter.read(&self.pool.pids(), Steal::IfSeen);
         for (flow, (workers, _)) in self.profile.parts(self.pool.all()).enumerate() {
             if let Some((since, before)) = &self.outliers.last_reading
                 && let Some(contention) = reading.worst_since(before, workers)

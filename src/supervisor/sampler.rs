@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::{Figures, Profile, Soakers};
-use crate::host::contention::{self, ContentionMeter};
+use crate::host::contention::{self, ContentionMeter, Steal};
 use crate::record::{Summary, TaskResult, Totals, Traffic};
 use crate::stats::sample::Running;
 use crate::stats::{Counts, Extremes, Snapshot};
@@ -227,7 +227,7 @@ impl<'a> Sampler<'a> {
         Gauges {
             kernel: self.kernel_counters(),
             cpu: pool.cpu_times(),
-            contention: self.meter.read(pool.pids()),
+            contention: self.meter.read(&pool.pids(), Steal::Always),
             spins: self.soakers.map_or(0, Soakers::spins),
             time: self.clock.now(),
         }

@@ -1,5 +1,6 @@
 //! What the scheduler, the hypervisor and the cgroups say of time in which tasks could not run.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fs::read_to_string;
 use std::ops::Range;
@@ -21,6 +22,16 @@ pub struct ContentionMeter {
     allowed: Vec<usize>,
     /// The statistics of each cgroup that can be throttled.
     quotas: Vec<(PathBuf, Version)>,
+    /// What the last reading of `/proc/stat` said.
+    stolen: RefCell<BTreeMap<usize, Duration>>,
+}
+
+/// When to read the stolen time. The kernel takes longer to write `/proc/stat` than all else in a reading.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Steal {
+    Always,
+    /// Only on a host from which some has been stolen before.
+    IfSeen,
 }
 
 /// Totals that only grow. The difference between two readings is a [`Contention`].
@@ -47,21 +58,25 @@ impl ContentionMeter {
             pinned: pinned.collect(),
             allowed: super::allowed_cpus(),
             quotas: statistics.filter(|quota| throttled(quota).is_some()).collect(),
+            stolen: RefCell::default(),
         }
     }
 
     /// A task that has ended has no process id.
-    pub fn read(&self, tasks: impl Iterator<Item = Option<Pid>>) -> Reading {
-        let wait = |pid| parse_schedstat(&read_to_string(format!("/proc/{pid}/schedstat")).ok()?);
-        let tasks = Vec::from_iter(tasks.map(|pid| wait(pid?)));
+    pub fn read(&self, tasks: &[Option<Pid>], steal: Steal) -> Reading {
         if tasks.is_empty() {
             return Reading::default();
         }
+        let wait = |pid| parse_schedstat(&read_to_string(format!("/proc/{pid}/schedstat")).ok()?);
         let is_used = |cpu| self.allowed.contains(&cpu) || self.pinned.contains(&Some(cpu));
+        let mut stolen = self.stolen.borrow_mut();
+        if steal == Steal::Always || stolen.is_empty() || !stolen.values().all(Duration::is_zero) {
+            *stolen = parse_steal(&read_to_string("/proc/stat").unwrap_or_default(), is_used);
+        }
         Reading {
-            tasks,
+            tasks: tasks.iter().map(|pid| wait((*pid)?)).collect(),
             pinned: self.pinned.clone(),
-            stolen: parse_steal(&read_to_string("/proc/stat").unwrap_or_default(), is_used),
+            stolen: stolen.clone(),
             throttled: self.quotas.iter().filter_map(throttled).reduce(Duration::saturating_add),
         }
     }

@@ -29,7 +29,7 @@ const fn bucket_of(nanos: u64) -> usize {
 
 #[inline]
 pub(super) fn bucket_for(nanos: u64) -> usize {
-    bucket_of(nanos.min(LONGEST))
+    if nanos > LONGEST { BUCKETS - 1 } else { bucket_of(nanos) }
 }
 
 const fn least_in(bucket: usize) -> u64 {
@@ -56,7 +56,7 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    #[inline]
+    #[inline(always)]
     pub fn record(&self, start: Moment, end: Moment, peer: TaskId) {
         let nanos = end.nanos_since(start);
         if !nanos > self.inverted_min.load(Relaxed) {

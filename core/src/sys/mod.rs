@@ -3,6 +3,7 @@
 
 pub mod affinity;
 pub mod arena;
+pub mod avx2;
 pub mod counting_allocator;
 pub mod netdev;
 pub mod process;
@@ -34,21 +35,6 @@ pub fn monotonic_nanos() -> u64 {
         time.assume_init()
     };
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
-}
-
-/// Runs `work` compiled for the widest vectors this CPU has. For that it must be inlined.
-#[inline(always)]
-pub fn vectorised<R>(work: impl FnOnce() -> R) -> R {
-    #[cfg(target_arch = "x86_64")]
-    if is_x86_feature_detected!("avx2") {
-        #[target_feature(enable = "avx2")]
-        fn with_avx2<R>(work: impl FnOnce() -> R) -> R {
-            work()
-        }
-        // SAFETY: the CPU has just been found to have AVX2.
-        return unsafe { with_avx2(work) };
-    }
-    work()
 }
 
 /// Sleeps until a descriptor is ready, the deadline passes or a signal is caught, and says whether

@@ -162,9 +162,15 @@ pub trait Context<T> {
 }
 
 impl<T, E: Display> Context<T> for Result<T, E> {
+    #[inline]
     fn cannot(self, attempt: impl Display) -> Result<T> {
-        self.map_err(|error| Failure::new(format!("cannot {attempt}: {error}")))
+        self.map_err(|error| failed_attempt(&attempt, &error))
     }
+}
+
+#[cold]
+fn failed_attempt(attempt: &dyn Display, error: &dyn Display) -> Failure {
+    Failure::new(format!("cannot {attempt}: {error}"))
 }
 
 /// A usage error unless `holds`.

@@ -1,6 +1,6 @@
 //! The data that `-v` writes and checks.
 
-use crate::sys::vectorised;
+use crate::sys::avx2;
 
 /// The first place where data differs from what it should be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,47 +52,51 @@ impl Pattern {
         Self { first: u64::from_le_bytes(word), step: 0 }
     }
 
-    #[inline]
-    pub fn fill(mut self, data: &mut [u8]) {
-        vectorised(
-            #[inline(always)]
-            move || {
-                let (words, tail) = data.as_chunks_mut();
-                for word in words {
-                    *word = self.next_word();
-                }
-                tail.iter_mut().zip(self.next_word()).for_each(|(byte, value)| *byte = value);
-            },
-        );
+    #[inline(always)]
+    pub fn fill(self, data: &mut [u8]) {
+        let len = data.len();
+        let rest = avx2::fill(self.first, self.step, data);
+        self.skip(len - rest.len()).fill_by_words(rest);
+    }
+
+    #[inline(always)]
+    fn fill_by_words(mut self, data: &mut [u8]) {
+        let (words, tail) = data.as_chunks_mut();
+        for word in words {
+            *word = self.next_word();
+        }
+        tail.iter_mut().zip(self.next_word()).for_each(|(byte, value)| *byte = value);
     }
 
     #[inline(always)]
     pub fn check(self, data: &[u8]) -> Option<Mismatch> {
-        if self.matches(data) { None } else { self.locate(data) }
+        match avx2::compare(self.first, self.step, data) {
+            Some(rest) if self.skip(data.len() - rest.len()).matches_by_words(rest) => None,
+            _ => self.locate(data),
+        }
     }
 
     /// How many bytes of `data` are right, from offset `from` up to the first wrong one.
     pub fn agreement(self, data: &[u8], from: usize) -> usize {
-        let byte = |at: usize| {
-            self.first.wrapping_add(self.step.wrapping_mul((at / WORD) as u64)).to_le_bytes()[at % WORD]
-        };
+        let byte = |at: usize| self.skip(at).next_word()[at % WORD];
         (from..data.len()).take_while(|at| data[*at] == byte(*at)).count()
     }
 
     /// It never stops early, which lets the compiler use vector instructions.
-    #[inline]
-    fn matches(mut self, data: &[u8]) -> bool {
-        vectorised(
-            #[inline(always)]
-            move || {
-                let (words, tail) = data.as_chunks();
-                let mut difference = 0;
-                for word in words {
-                    difference |= u64::from_le_bytes(*word) ^ u64::from_le_bytes(self.next_word());
-                }
-                difference == 0 && tail.iter().zip(self.next_word()).all(|(byte, value)| *byte == value)
-            },
-        )
+    #[inline(always)]
+    fn matches_by_words(mut self, data: &[u8]) -> bool {
+        let (words, tail) = data.as_chunks();
+        let mut difference = 0;
+        for word in words {
+            difference |= u64::from_le_bytes(*word) ^ u64::from_le_bytes(self.next_word());
+        }
+        difference == 0 && tail.iter().zip(self.next_word()).all(|(byte, value)| *byte == value)
+    }
+
+    /// The pattern from the word on that has the byte at `offset`.
+    #[inline(always)]
+    fn skip(self, offset: usize) -> Self {
+        Self { first: self.first.wrapping_add(self.step.wrapping_mul((offset / WORD) as u64)), ..self }
     }
 
     #[cold]
@@ -132,10 +136,14 @@ mod tests {
             let mut data = vec![0; len];
             pattern.fill(&mut data);
             prop_assert_eq!(pattern.check(&data), None);
+            let mut by_words = vec![0; len];
+            pattern.fill_by_words(&mut by_words);
+            prop_assert!(by_words == data && pattern.matches_by_words(&data));
             let offset = at.index(len);
             let expected = data[offset];
             data[offset] ^= flip;
             prop_assert_eq!(pattern.check(&data), Some(Mismatch { offset, expected, found: expected ^ flip }));
+            prop_assert!(!pattern.matches_by_words(&data));
             prop_assert_eq!(pattern.agreement(&data, 0), offset);
             prop_assert_eq!(pattern.agreement(&data, offset + 1), len - offset - 1);
         }

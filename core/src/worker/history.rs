@@ -55,10 +55,10 @@ pub struct Subject {
 impl Subject {
     #[inline(always)]
     pub fn message(bytes: &[u8]) -> Self {
-        Header::of(bytes).map_or_else(Self::default, |header| {
-            let [high, low] = header.slot.to_bytes();
-            Self { sequence: header.seq.to_bytes(), slot_and_op: [high, low, header.op, header.rdma_op] }
-        })
+        // Choosing between two references costs less than choosing between two results.
+        let header = Header::of(bytes).unwrap_or(zerocopy::transmute_ref!(&[0u8; header::OFED_LEN]));
+        let [high, low] = header.slot.to_bytes();
+        Self { sequence: header.seq.to_bytes(), slot_and_op: [high, low, header.op, header.rdma_op] }
     }
 
     pub fn slot(op: u8, slot: u16) -> Self {

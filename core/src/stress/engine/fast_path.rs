@@ -125,8 +125,8 @@ impl Engine<'_> {
             && self.payloads.rest_is_right(&self.setup, MessageKind::Ack, peer, seq, bytes)
             && pair.inbound.take_in_order(seq)
         {
-            let request = pair.ack_received(peer, len, now, stats);
-            pair.close_oldest(workload.depth);
+            let request = *pair.close_oldest(workload.depth);
+            pair.ack_received(&request, peer, len, now, stats);
             self.handle_round_trip(peer, request, now);
             self.count_closed(peer);
         } else if header.op == header::REQUEST

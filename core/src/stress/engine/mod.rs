@@ -215,6 +215,7 @@ impl<'a> Engine<'a> {
     }
 
     /// In a full queue, a finding displaces the latest one of a lower rank, so a fault is never displaced.
+    #[cold]
     fn report(&mut self, finding: Finding) {
         let rank = |finding: &Finding| match finding {
             Finding::Outlier { .. } | Finding::Silent => 0,

@@ -247,10 +247,9 @@ impl Pair {
         stats.totals.message_bytes.add(bytes.into());
     }
 
-    /// Counts and times the ack of the oldest open request, and returns that request.
+    /// Counts and times the ack of a request.
     #[inline(always)]
-    pub fn ack_received(&mut self, peer: TaskId, bytes: u32, now: Moment, stats: &Stats) -> Request {
-        let request = self.requests[self.oldest.index()];
+    pub fn ack_received(&mut self, request: &Request, peer: TaskId, bytes: u32, now: Moment, stats: &Stats) {
         stats.totals.acks_received.add(1);
         stats.totals.message_bytes.add(bytes.into());
         stats.rtt.record(request.sent_at, now, peer);
@@ -259,7 +258,6 @@ impl Pair {
                 .longest_gap
                 .record(std::mem::replace(&mut self.last_received, now).max(request.sent_at), now);
         }
-        request
     }
 
     /// Frees the oldest open slot, and returns what is in it.

@@ -3,57 +3,64 @@
 
 use crate::record::TaskId;
 
+/// No task has this number.
+const NONE: TaskId = TaskId(u16::MAX);
+
 /// A circular list, linked through an array that is indexed by peer.
 pub struct ReadyQueue {
-    current: Option<TaskId>,
+    current: TaskId,
     /// The peer that links back to `current`. It means nothing while the queue is empty.
     last: TaskId,
-    /// Each peer's successor, or `None` for a peer that is not queued.
-    next: Box<[Option<TaskId>]>,
+    /// Each peer's successor, or `NONE` for a peer that is not queued.
+    next: Box<[TaskId]>,
 }
 
 impl ReadyQueue {
     pub fn new(peers: u16) -> Self {
-        Self { current: None, last: TaskId(0), next: vec![None; peers.into()].into() }
+        Self { current: NONE, last: TaskId(0), next: vec![NONE; peers.into()].into() }
     }
 
     /// Adds a peer at the back. One that is queued already keeps its place.
     #[inline(always)]
     pub fn add(&mut self, peer: TaskId) {
-        let next @ None = &mut self.next[peer.index()] else { return };
-        *next = self.current.or(Some(peer));
-        match self.current {
-            None => self.current = Some(peer),
-            Some(_) => self.next[self.last.index()] = Some(peer),
+        let next @ &mut NONE = &mut self.next[peer.index()] else { return };
+        if self.current == NONE {
+            (*next, self.current) = (peer, peer);
+        } else {
+            *next = self.current;
+            self.next[self.last.index()] = peer;
         }
         self.last = peer;
     }
 
     #[inline(always)]
     pub fn current(&self) -> Option<TaskId> {
-        self.current
+        (self.current != NONE).then_some(self.current)
     }
 
     /// How many turns in a row the current peer gets, if it wants `wanted`, which is at least one.
     #[inline(always)]
     pub fn turns(&self, wanted: u32) -> u32 {
-        if self.current == Some(self.last) { wanted } else { 1 }
+        if self.current == self.last { wanted } else { 1 }
     }
 
     /// Moves the current peer to the back.
     #[inline(always)]
     pub fn rotate(&mut self) {
-        let Some(peer) = self.current.filter(|peer| *peer != self.last) else { return };
-        (self.current, self.last) = (self.next[peer.index()], peer);
+        if let Some(next) = self.next.get(self.current.index()) {
+            (self.current, self.last) = (*next, self.current);
+        }
     }
 
     /// Takes the current peer out of the queue.
     #[inline(always)]
     pub fn remove_current(&mut self) {
-        let Some(peer) = self.current else { return };
-        self.current = self.next[peer.index()].take().filter(|_| peer != self.last);
-        if self.current.is_some() {
-            self.next[self.last.index()] = self.current;
+        let Some(link) = self.next.get_mut(self.current.index()) else { return };
+        let next = std::mem::replace(link, NONE);
+        if next == self.current {
+            self.current = NONE;
+        } else {
+            (self.current, self.next[self.last.index()]) = (next, next);
         }
     }
 }

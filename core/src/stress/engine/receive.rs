@@ -256,8 +256,9 @@ impl Engine<'_> {
     /// The ack must be that of the oldest open request.
     #[inline(always)]
     fn accept_ack(&mut self, peer: TaskId, arrival: &MessageInfo, now: Moment, memory: &Arena) {
-        let request =
-            self.pairs[peer.index()].ack_received(peer, self.setup.workload.ack_bytes, now, self.stats);
+        let pair = &mut self.pairs[peer.index()];
+        let request = pair.requests[pair.oldest.index()];
+        pair.ack_received(&request, peer, self.setup.workload.ack_bytes, now, self.stats);
         self.handle_round_trip(peer, request, now);
         let usage = if request.op == RdmaOp::None {
             RegionUse::Unused
@@ -270,11 +271,11 @@ impl Engine<'_> {
     /// Notes what only some runs want to know of a round trip.
     #[inline(always)]
     pub(super) fn handle_round_trip(&mut self, peer: TaskId, request: Request, now: Moment) {
-        if self.pacer.is_some() {
-            self.stats.corrected_rtt.record(request.due_at, now, peer);
-        }
         if now.nanos_since(request.sent_at) > self.setup.outlier_nanos {
             self.report(Finding::Outlier { peer, start: request.sent_at, end: now });
+        }
+        if self.pacer.is_some() {
+            self.stats.corrected_rtt.record(request.due_at, now, peer);
         }
     }
 

@@ -293,7 +293,8 @@ impl<'a, T: Transport, W: Env> Task<'a, T, W> {
     }
 }
 
-#[inline(never)]
+/// If this were a call, the batch could not stay in registers, whether or not a run has stages.
+#[inline(always)]
 fn send_in_stages<T: Transport, W: Env>(
     timer: &mut StageTimer,
     batch: &mut SendBatch<'_, T, W>,

@@ -78,7 +78,7 @@ impl Batch {
         // SAFETY: the headers point into vectors of `self`, with their true lengths.
         let result =
             unsafe { os::recvmmsg(fd, self.headers.as_mut_ptr(), count, flags as _, std::ptr::null_mut()) };
-        self.filled = Errno::result(result)? as usize;
+        self.filled = usize::try_from(result).map_err(|_| Errno::last())?;
         Ok(())
     }
 

@@ -15,6 +15,7 @@ mod uek_tests;
 pub mod watch;
 mod zero_copy;
 
+use std::net::IpAddr;
 use std::os::fd::AsFd;
 use std::time::Duration;
 
@@ -67,6 +68,8 @@ pub struct Rds {
     socket: Socket,
     kernel: Kernel,
     route: Route,
+    /// The address of `route.peer`, and the port of its first task.
+    first_peer: (IpAddr, u16),
     peers: Box<[SockAddr]>,
     batch: Batch,
     control: Control,
@@ -113,6 +116,7 @@ impl Rds {
             socket,
             kernel,
             route,
+            first_peer: (route.peer.ip(), route.peer.port()),
             peers: TaskId::all(workload.tasks).map(|task| route.peer_task(task).into()).collect(),
             batch: Batch::new(entries, largest),
             control: Control::new(workload.rdma_buffers as usize),
@@ -331,9 +335,9 @@ impl Transport for Rds {
 
     #[inline(always)]
     fn deliver(&mut self, memory: &mut Arena, mut sink: impl FnMut(Event<'_>, &Arena)) -> Result<()> {
-        let (host, first_port, tasks) = (self.route.peer.ip(), self.route.peer.port(), self.peers.len());
+        let ((host, first_port), tasks) = (&self.first_peer, self.peers.len());
         for received in self.batch.iter() {
-            let task = received.plain_from(&host).map(|port| port.wrapping_sub(first_port));
+            let task = received.plain_from(host).map(|port| port.wrapping_sub(*first_port));
             if let Some(task) = task.filter(|task| usize::from(*task) < tasks) {
                 sink(Event::Message { peer: TaskId(task), bytes: received.data(), cookie: None }, memory);
                 continue;
