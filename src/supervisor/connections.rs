@@ -7,7 +7,7 @@ use super::event_loop::Supervisor;
 use super::outages::{Cause, Outage};
 use super::reset_log::{Novelty, Origin, Reset, ResetCounts};
 use super::resets::Seen;
-use super::starvation::{self, TickSample};
+use super::starvation::TickSample;
 use crate::record::connections::{ConnectionWarning, KernelTables, LastReset};
 use crate::record::{EventKind, Role, Summary, Warning};
 use crate::stats::sample::Running;
@@ -215,7 +215,7 @@ impl Supervisor<'_, '_> {
             let has_processes = !pool.cpu_times().is_empty();
             std::thread::available_parallelism().ok().filter(|_| has_processes).map(usize::from)
         });
-        available.zip(starvation::runnable_processes()).is_some_and(|(available, runnable)| {
+        available.zip(self.sampler.meter.runnable_processes()).is_some_and(|(available, runnable)| {
             // The soakers of `-c` are always ready to run, and give way to any task.
             let soakers = if self.session.soakers.is_some() { available } else { 0 };
             runnable > soakers + if pinned.is_empty() { available } else { pinned.len().min(available) }

@@ -128,7 +128,7 @@ impl Supervisor<'_, '_> {
     }
 
     pub fn note_contention(&mut self, now: Moment) {
-        let reading = self.sampler.meter.read(&self.pool.pids(), Steal::IfSeen);
+        let reading = self.sampler.meter.read(Steal::IfSeen);
         for (flow, (workers, _)) in self.profile.parts(self.pool.all()).enumerate() {
             if let Some((since, before)) = &self.outliers.last_reading
                 && let Some(contention) = reading.worst_since(before, workers)

@@ -74,7 +74,7 @@ impl<'a> Sampler<'a> {
             profile,
             soakers,
             clock,
-            meter: ContentionMeter::new(pool.cpus()),
+            meter: ContentionMeter::new(pool.pids(), pool.cpus()),
             socket: profile.kernel_rds.then(|| Socket::open().ok()).flatten(),
             snapshots: vec![Snapshot::default(); pool.slots.len()],
             first: Gauges::default(),
@@ -227,7 +227,7 @@ impl<'a> Sampler<'a> {
         Gauges {
             kernel: self.kernel_counters(),
             cpu: pool.cpu_times(),
-            contention: self.meter.read(&pool.pids(), Steal::Always),
+            contention: self.meter.read(Steal::Always),
             spins: self.soakers.map_or(0, Soakers::spins),
             time: self.clock.now(),
         }

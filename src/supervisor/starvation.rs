@@ -60,13 +60,6 @@ impl LoadHistory {
     }
 }
 
-/// How many other processes of the host are ready to run at this instant.
-pub fn runnable_processes() -> Option<usize> {
-    let load = std::fs::read_to_string("/proc/loadavg").ok()?;
-    let (runnable, _all) = load.split_whitespace().nth(3)?.split_once('/')?;
-    runnable.parse::<usize>().ok()?.checked_sub(1)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,5 +1,7 @@
 //! The small files of sysfs and /proc/sys. One that cannot be read is absent, and never an error.
 
+use std::fs::File;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 /// A host's description travels in one message of the control connection, so its values are short.
@@ -19,6 +21,13 @@ pub fn shorten(text: &str) -> Option<String> {
 pub fn number_after(path: impl AsRef<Path>, key: &str) -> Option<u64> {
     let text = std::fs::read_to_string(path).ok()?;
     text.lines().find_map(|line| line.strip_prefix(key)?.split_whitespace().next()?.parse().ok())
+}
+
+/// Parses what a file of one short line says now. Opening it for each reading would cost several times as much.
+pub fn reread<T>(file: &File, parse: impl FnOnce(&str) -> Option<T>) -> Option<T> {
+    let mut line = [0; 128];
+    let len = file.read_at(&mut line, 0).ok()?;
+    parse(str::from_utf8(&line[..len]).ok()?)
 }
 
 /// Returns the names in a folder, sorted.

@@ -2,14 +2,14 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::fs::read_to_string;
+use std::fs::{File, read_to_string};
 use std::ops::Range;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use nix::unistd::Pid;
 
-use super::attributes::number_after;
+use super::attributes::{number_after, reread};
 use super::cgroups::{self, Version};
 use crate::record::latency_causes::Contention;
 
@@ -17,6 +17,9 @@ use crate::record::latency_causes::Contention;
 const USER_TICK: Duration = Duration::from_millis(10);
 
 pub struct ContentionMeter {
+    /// The scheduler's statistics of each task, and the host's load.
+    schedstats: Vec<Option<File>>,
+    load: Option<File>,
     /// The CPU of each task that is pinned, and those that the others may use.
     pinned: Vec<Option<usize>>,
     allowed: Vec<usize>,
@@ -51,10 +54,12 @@ struct RunQueueWait {
 }
 
 impl ContentionMeter {
-    /// `pinned` has for each task the CPU that it is pinned to, if it is.
-    pub fn new(pinned: impl Iterator<Item = Option<usize>>) -> Self {
+    /// `pinned` has for each task the CPU that it is pinned to, if it is. One that has ended has no process id.
+    pub fn new(tasks: impl Iterator<Item = Option<Pid>>, pinned: impl Iterator<Item = Option<usize>>) -> Self {
         let statistics = cgroups::folders("cpu").into_iter().map(|(group, it)| (group.join("cpu.stat"), it));
         Self {
+            schedstats: tasks.map(|pid| File::open(format!("/proc/{}/schedstat", pid?)).ok()).collect(),
+            load: File::open("/proc/loadavg").ok(),
             pinned: pinned.collect(),
             allowed: super::allowed_cpus(),
             quotas: statistics.filter(|quota| throttled(quota).is_some()).collect(),
@@ -62,19 +67,25 @@ impl ContentionMeter {
         }
     }
 
-    /// A task that has ended has no process id.
-    pub fn read(&self, tasks: &[Option<Pid>], steal: Steal) -> Reading {
-        if tasks.is_empty() {
+    /// How many other processes of the host are ready to run at this instant.
+    pub fn runnable_processes(&self) -> Option<usize> {
+        reread(self.load.as_ref()?, |load| {
+            let (runnable, _all) = load.split_whitespace().nth(3)?.split_once('/')?;
+            runnable.parse::<usize>().ok()?.checked_sub(1)
+        })
+    }
+
+    pub fn read(&self, steal: Steal) -> Reading {
+        if self.schedstats.is_empty() {
             return Reading::default();
         }
-        let wait = |pid| parse_schedstat(&read_to_string(format!("/proc/{pid}/schedstat")).ok()?);
         let is_used = |cpu| self.allowed.contains(&cpu) || self.pinned.contains(&Some(cpu));
         let mut stolen = self.stolen.borrow_mut();
         if steal == Steal::Always || stolen.is_empty() || !stolen.values().all(Duration::is_zero) {
             *stolen = parse_steal(&read_to_string("/proc/stat").unwrap_or_default(), is_used);
         }
         Reading {
-            tasks: tasks.iter().map(|pid| wait((*pid)?)).collect(),
+            tasks: self.schedstats.iter().map(|file| reread(file.as_ref()?, parse_schedstat)).collect(),
             pinned: self.pinned.clone(),
             stolen: stolen.clone(),
             throttled: self.quotas.iter().filter_map(throttled).reduce(Duration::saturating_add),

@@ -151,14 +151,17 @@ struct Bounds {
 
 impl Distribution {
     pub fn add(&mut self, other: &Self) {
+        let needs_merging = !self.buckets.is_empty() && !other.buckets.is_empty();
         self.buckets.extend(&other.buckets);
-        // Two sorted runs, which this sort only has to merge.
-        self.buckets.sort_by_key(|(bucket, _)| *bucket);
-        self.buckets.dedup_by(|later, earlier| {
-            let same = later.0 == earlier.0;
-            earlier.1 += if same { later.1 } else { 0 };
-            same
-        });
+        if needs_merging {
+            // These are two sorted runs, which this sort only has to merge.
+            self.buckets.sort_by_key(|(bucket, _)| *bucket);
+            self.buckets.dedup_by(|later, earlier| {
+                let same = later.0 == earlier.0;
+                earlier.1 += if same { later.1 } else { 0 };
+                same
+            });
+        }
         self.sum += other.sum;
         let both = self.bounds.into_iter().chain(other.bounds);
         self.bounds = both.reduce(|a, b| Bounds { min: a.min.min(b.min), max: a.max.max(b.max) });
@@ -178,9 +181,12 @@ impl Distribution {
 
     /// In microseconds, for `percent` from 0 to 100. It errs upwards, by less than 1%.
     pub fn percentile(&self, percent: f64) -> Option<f64> {
+        self.percentile_of(self.samples(), percent)
+    }
+
+    fn percentile_of(&self, samples: u64, percent: f64) -> Option<f64> {
         let Bounds { min, max } = self.bounds()?;
-        let mut above = self.samples()
-            - ((percent * self.samples() as f64 / 100.0).ceil() as u64).clamp(1, self.samples());
+        let mut above = samples - ((percent * samples as f64 / 100.0).ceil() as u64).clamp(1, samples);
         let (bucket, _) = self
             .buckets
             .iter()
@@ -194,11 +200,11 @@ impl Distribution {
             samples,
             min: self.bounds().map(|bounds| micros(bounds.min)),
             mean: self.sum.checked_div(samples.into()).map(|mean| micros(mean as u64)),
-            p50: self.percentile(50.0),
-            p90: self.percentile(90.0),
-            p99: self.percentile(99.0),
-            p99_9: self.percentile(99.9),
-            p99_99: self.percentile(99.99),
+            p50: self.percentile_of(samples, 50.0),
+            p90: self.percentile_of(samples, 90.0),
+            p99: self.percentile_of(samples, 99.0),
+            p99_9: self.percentile_of(samples, 99.9),
+            p99_99: self.percentile_of(samples, 99.99),
             max: self.bounds().map(|bounds| micros(bounds.max)),
         }
     }

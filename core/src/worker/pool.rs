@@ -248,8 +248,8 @@ impl WorkerPool {
     }
 
     /// The process of each worker that has not been reaped.
-    pub fn pids(&self) -> Vec<Option<nix::unistd::Pid>> {
-        self.workers.iter().map(Child::pid).collect()
+    pub fn pids(&self) -> impl Iterator<Item = Option<nix::unistd::Pid>> {
+        self.workers.iter().map(Child::pid)
     }
 
     /// The CPU of each worker that is pinned to one.
