@@ -1,6 +1,6 @@
 # From a checkout:
-#   cargo package --no-verify
-#   rpmbuild -bb --define "_sourcedir $PWD/target/package" packaging/rds-stress.spec
+#   git archive --prefix=rds-stress/ -o rds-stress.tar.gz HEAD
+#   rpmbuild -bb --define "_sourcedir $PWD" packaging/rds-stress.spec
 # Add --nodeps if cargo came from rustup. With --define "binary PATH", that binary is packaged and
 # nothing is compiled.
 
@@ -12,7 +12,7 @@ Version:        3.0.0
 Release:        1%{?dist}
 Summary:        Stress tester and benchmark for RDS (Reliable Datagram Sockets)
 License:        MIT OR Apache-2.0
-Source0:        %{name}-%{version}.crate
+Source0:        %{name}.tar.gz
 %if %{undefined binary}
 BuildRequires:  cargo >= 1.88
 BuildRequires:  gcc
@@ -29,7 +29,7 @@ and measures their rate and latency. It takes the options of the rds-stress in
 rds-tools, and works with it as either end.
 
 %prep
-%setup -q
+%setup -q -n %{name}
 
 %build
 %if %{undefined binary}

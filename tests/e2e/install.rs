@@ -15,7 +15,11 @@ fn manifests(folder: &Path) -> Vec<PathBuf> {
 }
 
 #[test]
-fn installing_from_git_finds_one_package_and_so_needs_no_name() {
+fn installing_from_git_finds_one_package_with_a_program_and_so_needs_no_name() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-    assert_eq!(manifests(root), [root.join("Cargo.toml")]);
+    let has_program = |manifest: &PathBuf| {
+        ["src/main.rs", "src/bin", "examples"].iter().any(|path| manifest.with_file_name(path).exists())
+            || std::fs::read_to_string(manifest).unwrap().contains("[[bin]]")
+    };
+    assert_eq!(Vec::from_iter(manifests(root).into_iter().filter(has_program)), [root.join("Cargo.toml")]);
 }

@@ -6,10 +6,13 @@ fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
 }
 
-/// The modules in the table under "In `src/`", from the top down.
-fn stated_order() -> Vec<String> {
+/// The folder of each crate's sources. The first crate builds on the second.
+const CRATES: [&str; 2] = ["src", "core/src"];
+
+/// The modules in the table under "In `FOLDER/`", from the top down.
+fn stated_order(folder: &str) -> Vec<String> {
     let page = std::fs::read_to_string(root().join("docs/architecture.md")).unwrap();
-    let rows = page.lines().skip_while(|line| !line.starts_with("| In `src/`")).skip(2);
+    let rows = page.lines().skip_while(|line| !line.starts_with(&format!("| In `{folder}/`"))).skip(2);
     rows.map_while(|row| Some(row.strip_prefix("| `")?.split('`').next()?.to_owned())).collect()
 }
 
@@ -47,31 +50,38 @@ fn the_scanner_sees_plain_grouped_and_inline_paths() {
 
 #[test]
 fn the_architecture_page_lists_every_module() {
-    let library = std::fs::read_to_string(root().join("src/lib.rs")).unwrap();
-    let declared = library.lines().filter_map(|line| line.strip_prefix("pub mod ")?.strip_suffix(';'));
-    let mut stated = stated_order();
-    stated.sort();
-    assert_eq!(stated, Vec::from_iter(declared));
+    for folder in CRATES {
+        let library = std::fs::read_to_string(root().join(folder).join("lib.rs")).unwrap();
+        let declared = library.lines().filter_map(|line| line.strip_prefix("pub mod ")?.strip_suffix(';'));
+        let mut stated = stated_order(folder);
+        stated.sort();
+        assert_eq!(stated, Vec::from_iter(declared));
+    }
 }
 
 #[test]
 fn no_module_imports_one_above_it_and_only_cli_uses_clap() {
-    let order = stated_order();
+    let wrong = CRATES.map(wrong_imports).concat();
+    assert!(wrong.is_empty(), "{wrong:#?}");
+}
+
+fn wrong_imports(folder: &str) -> Vec<String> {
+    let (order, folder) = (stated_order(folder), root().join(folder));
     let mut wrong = Vec::new();
     for (level, module) in order.iter().enumerate() {
-        for path in sources(&root().join("src").join(module)) {
+        for path in sources(&folder.join(module)) {
             let code = std::fs::read_to_string(&path).unwrap();
             let upward =
                 imports(&code).into_iter().filter(|name| order[..level].iter().any(|above| above == name));
             let clap = (module != "cli" && code.contains("clap::")).then_some("clap");
             // This path would leave a top-level module without naming `crate`.
-            let depth = path.strip_prefix(root().join("src")).unwrap().iter().count()
-                - usize::from(path.ends_with("mod.rs"));
+            let depth =
+                path.strip_prefix(&folder).unwrap().iter().count() - usize::from(path.ends_with("mod.rs"));
             let escape = code.contains(&format!("\nuse {}", "super::".repeat(depth))).then_some("super");
             wrong.extend(
                 upward.chain(clap).chain(escape).map(|name| format!("{} uses {name}", path.display())),
             );
         }
     }
-    assert!(wrong.is_empty(), "{wrong:#?}");
+    wrong
 }

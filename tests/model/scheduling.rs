@@ -37,10 +37,11 @@ fn both_paths_make_the_same_send_calls() {
     let bottlenecks = [Sent::Full, Sent::PeerFull, Sent::Congested]
         .map(|refusal| Impairments { bottleneck: Some(refusal), ..ideal });
     let (mut refusals, mut probes) = (0, 0);
-    // The last workload has more requests than a task makes in one turn.
     let bursts = ["-t 3 -d 4 --always-bursty", "-t 2 -d 3 --always-bursty -o -v"];
-    for plain in ["", "-d 8", "-t 4 -v", "-t 3 -d 4", "-t 3 -d 5 -o", "-t 3 -d 100"].into_iter().chain(bursts)
-    {
+    let paces = ["-t 3 -d 2 --rate 1m", "-t 2 -d 4 --rate 200k --poisson"];
+    // The last of these has more requests than a task makes in one turn.
+    let windows = ["", "-d 8", "-t 4 -v", "-t 3 -d 4", "-t 3 -d 5 -o", "-t 3 -d 100"];
+    for plain in windows.into_iter().chain(bursts).chain(paces) {
         let timed = format!("{plain} --breakdown");
         let paths = [plain, &timed].map(|options| setup_of(options).code_path());
         assert_eq!(paths, [CodePath::Fast, CodePath::General]);
@@ -76,10 +77,7 @@ fn peers_take_turns_of_one_message() {
 
 #[test]
 fn an_option_that_changes_how_a_message_is_sent_takes_the_general_path() {
-    let others = [
-        Setup { pair_rate: Some(1.0), ..setup_of("") },
-        Setup { dialect: Dialect::CMaybeOfed, ..setup_of("") },
-    ];
+    let others = [Setup { dialect: Dialect::CMaybeOfed, ..setup_of("") }];
     for setup in ["-V", "--breakdown", "-D 100", "--async"].map(setup_of).into_iter().chain(others) {
         assert_eq!(setup.code_path(), CodePath::General, "{setup:?}");
     }

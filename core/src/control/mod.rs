@@ -54,7 +54,15 @@ enum Readiness {
 
 impl Peer {
     pub fn ours(stream: Stream) -> Self {
-        Self { version: 0, stream, protocol: Protocol::Ours, lost: false, refused: false, leaving: false, has_spoken: false }
+        Self {
+            version: 0,
+            stream,
+            protocol: Protocol::Ours,
+            lost: false,
+            refused: false,
+            leaving: false,
+            has_spoken: false,
+        }
     }
 
     /// The peer has sent or echoed GO, which means that its tasks are up. It waits for `go_to_echo`.

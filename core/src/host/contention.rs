@@ -55,7 +55,10 @@ struct RunQueueWait {
 
 impl ContentionMeter {
     /// `pinned` has for each task the CPU that it is pinned to, if it is. One that has ended has no process id.
-    pub fn new(tasks: impl Iterator<Item = Option<Pid>>, pinned: impl Iterator<Item = Option<usize>>) -> Self {
+    pub fn new(
+        tasks: impl Iterator<Item = Option<Pid>>,
+        pinned: impl Iterator<Item = Option<usize>>,
+    ) -> Self {
         let statistics = cgroups::folders("cpu").into_iter().map(|(group, it)| (group.join("cpu.stat"), it));
         Self {
             schedstats: tasks.map(|pid| File::open(format!("/proc/{}/schedstat", pid?)).ok()).collect(),
