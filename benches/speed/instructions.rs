@@ -55,13 +55,16 @@ pub fn on_kernel() -> Result<()> {
     }
     run("modprobe rds")?;
     let one_task = per_exchange("rds", "-d 1")?;
-    // The rate is out of reach, so that both runs are busy and receive equal batches.
-    per_exchange("rds", "-d 1 --rate 1m")?.show_against(
-        &one_task,
-        "instructions, rds --rate to plain",
-        "",
-        Target::AtMost(1.5),
-    );
+    // The first rate is out of reach, so the run is as busy as a plain one. At the second, a timer starts each request.
+    for rate in ["1m", "2k"] {
+        let what = format!("instructions, rds --rate {rate} to plain");
+        per_exchange("rds", &format!("-d 1 --rate {rate}"))?.show_against(
+            &one_task,
+            &what,
+            "",
+            Target::AtMost(1.5),
+        );
+    }
     let (batched, many_tasks) = (per_exchange("rds", "-d 16")?, per_exchange("rds", "-t 32")?);
     many_tasks.show_against(&one_task, "instructions, rds -t 32 to -t 1", "", Target::AtMost(1.1));
     many_tasks.show_against(&batched, "instructions, rds -t 32 to -t 1 -d 16", "", Target::None);

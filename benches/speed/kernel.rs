@@ -1,5 +1,6 @@
 //! Requests a second on the kernel's transports, beside the C tool and the bare loop.
 
+use std::path::Path;
 use std::time::Duration;
 
 use rds_stress::stress::plan::Workload;
@@ -14,6 +15,8 @@ use crate::waiting::percent_of;
 /// This is the C tool's warm-up, which cannot be changed.
 pub const WARMUP: Duration = Duration::from_secs(2);
 pub const MEASURED: Duration = Duration::from_secs(5);
+const DEPTHS: [u32; 3] = [1, 16, 64];
+const NEAR_BARE: Target = Target::AtLeast(0.975);
 
 /// The mean of the two ends' requests a second. It is taken from `tx+rx K/s`, since `tx/s` has only two
 /// digits on soft-RoCE. `options` may set a longer `-T`.
@@ -44,7 +47,7 @@ fn reference(what: &str) -> Option<String> {
 
 pub fn loopback() -> Result<()> {
     run("modprobe rds")?;
-    for depth in [1, 16, 64] {
+    for depth in DEPTHS {
         let (options, what) = (format!("-d {depth}"), |other| format!("loopback -d {depth}, to the {other}"));
         let c_tool = reference(&what("C tool"));
         let theirs =
@@ -54,9 +57,22 @@ pub fn loopback() -> Result<()> {
         if c_tool.is_some() {
             ours.show_against(&theirs, &what("C tool"), "requests/s", Target::AtLeast(1.12));
         }
-        ours.show_against(&bare, &what("bare loop"), "requests/s", Target::AtLeast(0.975));
+        ours.show_against(&bare, &what("bare loop"), "requests/s", NEAR_BARE);
     }
     against_c(Network::LOOPBACK, "loopback", "-t 32", 1.12)
+}
+
+/// The same for what the README's first command builds.
+pub fn quick() -> Result<()> {
+    run("modprobe rds")?;
+    let program = Path::new(OURS).with_file_name("../quick/rds-stress").display().to_string();
+    for depth in DEPTHS {
+        let ours = || rate(Network::LOOPBACK, &program, &format!("-d {depth}"));
+        let [ours, bare] = alternate([&ours, &|| bare::rate(depth)])?;
+        let what = format!("quick build, -d {depth}, to the bare loop");
+        ours.show_against(&bare, &what, "requests/s", NEAR_BARE);
+    }
+    Ok(())
 }
 
 /// What an option costs on loopback.

@@ -5,11 +5,13 @@
 //! the method.
 
 mod bare;
+mod builds;
 mod footprint;
 mod instructions;
 mod kernel;
 mod network;
 mod process;
+mod qperf;
 mod results;
 mod series;
 mod soft;
@@ -41,6 +43,8 @@ type Group = (&'static str, Place, fn() -> Result<()>);
 const GROUPS: &[Group] = &[
     ("loopback", GUEST_AT_8_NS, kernel::loopback),
     ("options", GUEST_AT_8_NS, kernel::options),
+    ("quick", GUEST_AT_8_NS, kernel::quick),
+    ("qperf", GUEST_AT_8_NS, qperf::compare),
     ("tcp", GUEST_AT_8_NS, kernel::tcp),
     ("roce", GUEST_AT_8_NS, kernel::roce),
     ("verbs", GUEST_AT_8_NS, verbs::run),
@@ -53,6 +57,7 @@ const GROUPS: &[Group] = &[
     ("soft", Place::Here, soft::run),
     ("soft-footprint", Place::Here, footprint::on_soft),
     ("results", Place::Here, results::run),
+    ("builds", Place::Here, builds::compare),
 ];
 
 fn main() -> ExitCode {
@@ -77,6 +82,10 @@ fn run_groups(wanted: &[String]) -> Result<()> {
     for (name, place, run) in
         GROUPS.iter().filter(|(name, ..)| wanted.is_empty() || wanted.iter().any(|wanted| wanted == name))
     {
+        // A guest cannot write to the checkout.
+        if *name == "quick" && !in_guest {
+            builds::build_quick()?;
+        }
         match place {
             Place::Rds(options) if !has_rds => {
                 say(format_args!("\n{name}, in a guest {}", options.join(" ")));
