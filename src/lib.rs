@@ -4,6 +4,7 @@
 
 pub mod cli;
 pub mod commands;
+pub mod control;
 pub mod output;
 pub mod results;
 pub mod session;
@@ -12,4 +13,4 @@ pub mod suite;
 pub mod supervisor;
 pub mod verbs;
 
-pub use rds_stress_core::{control, host, record, stats, sys, util, wire, worker};
+pub use rds_stress_core::{host, record, stats, sys, util, wire, worker};

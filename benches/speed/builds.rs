@@ -52,8 +52,9 @@ fn first_row(clone: &FreshClone) -> Result<f64> {
     let command = readme.lines().find(|line| line.starts_with("cargo run"));
     let start = Instant::now();
     let mut process = clone.start(command.ok_or_else(|| Failure::new("the README has no 'cargo run'"))?)?;
-    // The heading comes with the first row.
+    // The first row follows the heading.
     process.await_line("tsks")?;
+    process.await_line("")?;
     let seconds = start.elapsed().as_secs_f64();
     process.finish().map(|_| seconds)
 }

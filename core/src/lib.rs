@@ -4,7 +4,6 @@
 //! **Nothing here is a public interface**, and it changes without notice.
 #![doc(hidden)]
 
-pub mod control;
 pub mod host;
 pub mod record;
 pub mod stats;

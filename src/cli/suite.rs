@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use globset::Glob;
+use glob::Pattern;
 
 use super::common::{AddressArgs, Addresses};
 use crate::commands::outputs::Outputs;
@@ -62,11 +62,11 @@ struct ChoiceArgs {
 
     /// Run only the tests whose names match; * crosses slashes; may be repeated
     #[arg(long, value_name = "GLOB")]
-    only: Vec<Glob>,
+    only: Vec<Pattern>,
 
     /// Leave out the tests whose names match; may be repeated
     #[arg(long, value_name = "GLOB")]
-    exclude: Vec<Glob>,
+    exclude: Vec<Pattern>,
 
     /// Run only the tests of this transport
     #[arg(long, value_name = "NAME", default_value = "rds", value_parser = super::values::transports())]

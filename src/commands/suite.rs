@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use globset::GlobSet;
+use glob::Pattern;
 use nix::sys::signal::Signal;
 use serde_json::json;
 
@@ -114,7 +114,7 @@ pub fn run(outputs: &SuiteOutputs, options: Result<Options>) -> Result<()> {
 struct SuiteRun<'a> {
     options: &'a Options,
     /// The tests that are expected to fail.
-    listed: GlobSet,
+    listed: Vec<Pattern>,
     counts: TestCounts,
     first_skip: Option<String>,
     /// Soft tests no kernel, so it has none.
@@ -175,7 +175,7 @@ impl SuiteRun<'_> {
         }
         for result in results {
             let record = TestRecord {
-                listed: self.listed.is_match(&result.name),
+                listed: selection::any_matches(&self.listed, &result.name),
                 name: result.name,
                 proves: result.proves,
                 time: Timestamp::now(),
@@ -221,7 +221,7 @@ impl SuiteRun<'_> {
             kernel_log: Some(log).filter(|log| !log.lines.is_empty() || !log.reports.is_empty()),
             repeat: (self.options.repeats > 1).then_some(round + 1),
             seed,
-            listed: self.listed.is_match(&test.name),
+            listed: selection::any_matches(&self.listed, &test.name),
             ..TestRecord::default()
         };
         Ok(self.with_outcome(record, outcome))

@@ -4,6 +4,8 @@ use super::Endpoint;
 use super::run_order::NextRun;
 use super::sweep::Sweep;
 use super::test::{Test, at_point, requirements};
+use crate::control::channel;
+use crate::control::channel::Offer;
 use crate::control::{ConnectOptions, Peer, needs_our_peer};
 use crate::host;
 use crate::host::net;
@@ -13,8 +15,6 @@ use crate::session::handshake::dial::dial;
 use crate::stress::plan::Plan;
 use crate::supervisor::Session;
 use crate::util::failure::{Failure, FailureKind, Result, Status};
-use crate::wire::channel;
-use crate::wire::channel::Offer;
 
 /// What the active end is to do.
 pub struct Job<T> {

@@ -16,11 +16,11 @@ use crate::stress::plan;
 use crate::supervisor::Session;
 use crate::verbs;
 
+use crate::control::channel::{Message, Offer};
 use crate::sys::time::Moment;
 use crate::util::failure::{Context, Failure, Result, Status};
 use crate::util::text::printable;
 use crate::util::units::show_duration;
-use crate::wire::channel::{Message, Offer};
 use crate::worker::child::{Child, State};
 
 /// A client that calls just as the last one leaves waits this long before it is told "busy".

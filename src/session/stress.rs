@@ -3,6 +3,7 @@
 use super::handshake::block::Block;
 use super::server::ServerConfig;
 use super::test::{Test, offered};
+use crate::control::channel::{self, Accept, Message, Offer};
 use crate::control::{ConnectOptions, needs_our_peer};
 use crate::host::{self, net};
 use crate::record::flow::within_flow;
@@ -14,7 +15,6 @@ use crate::stress::plan::{self, Plan, TransportChoice, Workload};
 use crate::stress::ports::{self, Ports};
 use crate::supervisor::Session;
 use crate::util::failure::{Failure, Result};
-use crate::wire::channel::{self, Accept, Message, Offer};
 use crate::wire::header;
 
 const ONE_ADDRESS: &str = "a run with one address at both ends";

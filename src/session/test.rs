@@ -4,13 +4,13 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::control::ConnectOptions;
+use crate::control::channel::Offer;
 use crate::output::RunPlan;
 use crate::record::{Fields, Start, Summary, fields_of, with_fields};
 use crate::stress::plan::Plan;
 use crate::supervisor::Session;
 use crate::util::failure::{Failure, Result};
 use crate::verbs;
-use crate::wire::channel::Offer;
 
 /// The plan of a kind of test, as the active end runs it.
 pub trait Test: RunPlan + Default + Serialize + DeserializeOwned {

@@ -3,12 +3,12 @@
 use std::io::Read;
 use std::path::Path;
 
-use globset::{Glob, GlobSet};
+use glob::Pattern;
 
 use super::Transport;
 use super::catalogue::{self, SuiteTest};
 use crate::stress::plan::TransportChoice;
-use crate::util::failure::{Context, Failure, Result, require, require_or};
+use crate::util::failure::{Failure, Result, require, require_or};
 use crate::util::text::{decode, printable, warn};
 
 const LARGEST_LIST: u64 = 1 << 20;
@@ -16,27 +16,24 @@ const LARGEST_LIST: u64 = 1 << 20;
 pub struct Selection {
     pub transport: TransportChoice,
     /// Empty chooses every test.
-    pub only: Vec<Glob>,
-    pub exclude: Vec<Glob>,
+    pub only: Vec<Pattern>,
+    pub exclude: Vec<Pattern>,
 }
 
 impl Selection {
     pub fn tests(&self) -> Result<Vec<SuiteTest>> {
         let mut tests = catalogue::all();
         self.exclude.iter().for_each(|glob| warn_if_unmatched("--exclude", glob, &tests));
-        let [only, exclude] =
-            [&self.only, &self.exclude].map(|globs| GlobSet::new(globs).cannot("use the patterns"));
-        let (only, exclude) = (only?, exclude?);
         // A typing mistake would otherwise pass for a host that has nothing to test.
-        let matched = Vec::from_iter(tests.iter().flat_map(|test| only.matches(&test.name)));
-        for (index, glob) in self.only.iter().enumerate() {
-            let cause = format!("--only '{}' matches no test", printable(glob.glob()));
-            require_or(matched.contains(&index), cause, "see 'rds-stress suite --list'")?;
+        for glob in &self.only {
+            let cause = format!("--only '{}' matches no test", printable(glob.as_str()));
+            let is_matched = tests.iter().any(|test| glob.matches(&test.name));
+            require_or(is_matched, cause, "see 'rds-stress suite --list'")?;
         }
         tests.retain(|test| {
             self.has(test.transport)
-                && (only.is_empty() || only.is_match(&test.name))
-                && !exclude.is_match(&test.name)
+                && (self.only.is_empty() || any_matches(&self.only, &test.name))
+                && !any_matches(&self.exclude, &test.name)
         });
         Ok(tests)
     }
@@ -47,16 +44,19 @@ impl Selection {
     }
 }
 
+pub fn any_matches(globs: &[Pattern], name: &str) -> bool {
+    globs.iter().any(|glob| glob.matches(name))
+}
+
 /// Such a pattern is allowed, so that one script or file serves several releases, but it may be mistyped.
-fn warn_if_unmatched(place: &str, glob: &Glob, tests: &[SuiteTest]) {
-    let matcher = glob.compile_matcher();
-    if !glob.glob().starts_with("hunt/") && !tests.iter().any(|test| matcher.is_match(&test.name)) {
-        warn(printable(&format!("rds-stress: warning: {place}: '{}' matches no test", glob.glob())));
+fn warn_if_unmatched(place: &str, glob: &Pattern, tests: &[SuiteTest]) {
+    if !glob.as_str().starts_with("hunt/") && !tests.iter().any(|test| glob.matches(&test.name)) {
+        warn(printable(&format!("rds-stress: warning: {place}: '{}' matches no test", glob.as_str())));
     }
 }
 
 /// Reads the file of `--expect-fail`: a name or pattern on each line, and comments from `#`.
-pub fn expected_failures(path: &Path) -> Result<GlobSet> {
+pub fn expected_failures(path: &Path) -> Result<Vec<Pattern>> {
     let (name, mut bytes) = (printable(&path.to_string_lossy()), Vec::new());
     let read = std::fs::File::open(path).and_then(|file| file.take(LARGEST_LIST + 1).read_to_end(&mut bytes));
     let length = read.map_err(|error| Failure::usage(format!("cannot read {name}: {error}")))?;
@@ -71,10 +71,10 @@ pub fn expected_failures(path: &Path) -> Result<GlobSet> {
         if pattern.contains(char::is_whitespace) {
             return Err(mistake("there are several words on this line"));
         } else if !pattern.is_empty() {
-            let glob = Glob::new(pattern).map_err(|error| mistake(&error.to_string()))?;
+            let glob = Pattern::new(pattern).map_err(|error| mistake(&error.to_string()))?;
             warn_if_unmatched(&format!("{name}:{number}"), &glob, &tests);
             globs.push(glob);
         }
     }
-    GlobSet::new(globs).cannot(format_args!("use the patterns of {name}"))
+    Ok(globs)
 }

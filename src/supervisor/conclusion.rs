@@ -5,12 +5,12 @@ use super::drain::{Drain, SHORT_TIMEOUT};
 use super::event_loop::Supervisor;
 use super::{tail, verdict};
 use crate::control;
+use crate::control::channel::Message;
 use crate::output::Raw;
 use crate::record::{EventKind, FaultKind, Help, Record, Summary, Timestamp, Warning};
 use crate::stats::Counts;
 use crate::sys::time::Moment;
 use crate::util::failure::{Failure, FailureKind, Result};
-use crate::wire::channel::Message;
 use crate::worker::parent_link::Phase;
 use std::time::Duration;
 

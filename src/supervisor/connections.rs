@@ -8,13 +8,13 @@ use super::outages::{Cause, Outage};
 use super::reset_log::{Novelty, Origin, Reset, ResetCounts};
 use super::resets::Seen;
 use super::starvation::TickSample;
+use crate::control::channel::{self, Message};
 use crate::record::connections::{ConnectionWarning, KernelTables, LastReset};
 use crate::record::{EventKind, Role, Summary, Warning};
 use crate::stats::sample::Running;
 use crate::sys::time::Moment;
 use crate::util::failure::Result;
 use crate::util::units::show_duration;
-use crate::wire::channel::{self, Message};
 use crate::worker::parent_link::{HEARTBEAT, Phase};
 
 /// However often resets fall due, the connection is polled no more often than this before them.

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use super::event_loop::Supervisor;
 use crate::control;
+use crate::control::channel::Message;
 use crate::sys::time::Moment;
 use crate::util::failure::{Failure, Result};
 use crate::util::units::show_duration;
-use crate::wire::channel::Message;
 use crate::worker::parent_link::Phase;
 
 /// The C tool's tasks live this long after the end.

@@ -18,6 +18,7 @@ use super::sampler::Sampler;
 use super::stuck::StuckWatch;
 use super::{Figures, Profile, ResetSource, Session, verdict};
 use crate::control;
+use crate::control::channel::Message;
 use crate::host::network_meter::NetworkMeter;
 use crate::record::evidence::Incident;
 use crate::record::{Event, EventKind, Incidents, Role, Summary, TaskId, Totals};
@@ -26,7 +27,6 @@ use crate::util::failure::{Context, Failure, FailureKind, Result};
 use crate::util::stdout;
 use crate::util::text::plural;
 use crate::util::units::show_duration;
-use crate::wire::channel::Message;
 use crate::worker::parent_link::{Notice, Phase};
 use crate::worker::{Finding, Waiting, WorkerId, WorkerPool};
 

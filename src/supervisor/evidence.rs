@@ -4,12 +4,12 @@
 use std::time::Duration;
 
 use super::event_loop::Supervisor;
+use crate::control::channel::{self, Message};
 use crate::record::connections::{LastReset, TcpPathState};
 use crate::record::evidence::{Action, Evidence, HistoryEntry, Incident};
 use crate::record::{FaultKind, RDS_TCP, Timestamp};
 use crate::sys::time::Moment;
 use crate::util::failure::Failure;
-use crate::wire::channel::{self, Message};
 use crate::worker::WorkerId;
 
 /// A run that keeps going has evidence of its first fault, and of one for each such time after it.

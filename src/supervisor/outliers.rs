@@ -8,12 +8,12 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::event_loop::{Supervisor, TICK};
+use crate::control::channel::Message;
 use crate::host::contention::{Reading, Steal};
 use crate::record::latency_causes::{Contention, CpuShortage, TailCause};
 use crate::record::{EventKind, TaskId};
 use crate::sys::time::Moment;
 use crate::util::units::show_duration;
-use crate::wire::channel::Message;
 use crate::worker::WorkerId;
 
 /// These cover two minutes.

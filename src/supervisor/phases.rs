@@ -6,13 +6,13 @@ use super::drain::SHORT_TIMEOUT;
 use super::event_loop::Supervisor;
 use super::flows;
 use super::outliers::Outlier;
+use crate::control::channel;
+use crate::control::channel::Message;
 use crate::output::Raw;
 use crate::record::{EventKind, Incidents, Interval, Record, Role, Summary, Timestamp};
 use crate::sys::time::Moment;
 use crate::util::failure::{Context, Failure, Result};
 use crate::util::units::show_duration;
-use crate::wire::channel;
-use crate::wire::channel::Message;
 use crate::worker::parent_link::Phase;
 
 /// The C tool's tasks start this long after the handshake.

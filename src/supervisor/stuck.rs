@@ -12,13 +12,13 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
 use super::event_loop::Supervisor;
+use crate::control::channel::{self, Inspection, Message};
 use crate::record::connections::{KernelTables, QueuedMessage};
 use crate::record::evidence::Incident;
 use crate::record::{FaultKind, Role, TaskId};
 use crate::sys::time::Moment;
 use crate::util::failure::Result;
 use crate::util::units::show_duration;
-use crate::wire::channel::{self, Inspection, Message};
 use crate::worker::parent_link::Phase;
 use crate::worker::{Fault, WorkerId, ordinary_silence};
 

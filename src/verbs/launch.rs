@@ -9,6 +9,8 @@ use std::time::Duration;
 use super::figures::{SharedCounters, VerbsFigures};
 use nix::poll::{PollFd, PollFlags};
 
+use crate::control::channel;
+use crate::control::channel::{Accept, Message, Offer};
 use crate::control::{ConnectOptions, needs_our_peer};
 use crate::host::net;
 use crate::output::{Layout, RunPlan};
@@ -18,8 +20,6 @@ use crate::sys::time::Moment;
 use crate::util::failure::{Context, Failure, Result, require_or};
 use crate::verbs::plan::{Kind, Plan, Wait};
 use crate::verbs::{Assignment, Worker, connect, initiator, responder};
-use crate::wire::channel;
-use crate::wire::channel::{Accept, Message, Offer};
 use crate::worker::parent_link::{DeviceInfo, Notice};
 use crate::worker::{Orphans, WorkerPool};
 use crate::{host, supervisor};

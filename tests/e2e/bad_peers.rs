@@ -4,8 +4,8 @@ use std::net::TcpListener;
 use std::time::Duration;
 
 use nix::sys::signal::Signal;
+use rds_stress::control::channel::{GO, GO_JSON, Message, Offer};
 use rds_stress::stress::plan::Plan;
-use rds_stress::wire::channel::{GO, GO_JSON, Message, Offer};
 use serde_json::json;
 
 use crate::ends::{Ends, call, listen, wait_for_traffic};

@@ -3,8 +3,8 @@
 use std::net::TcpListener;
 
 use nix::sys::signal::Signal;
+use rds_stress::control::channel::{GO, Message, Offer};
 use rds_stress::record::{EventKind, FaultKind};
-use rds_stress::wire::channel::{GO, Message, Offer};
 use serde_json::json;
 
 use crate::ends::{Ends, listen, wait_for_traffic};

@@ -4,11 +4,11 @@ use std::io::{ErrorKind, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::time::Duration;
 
+use rds_stress::control::channel;
+use rds_stress::control::channel::{GO, GO_OURS, MAGIC, Message, Offer};
 use rds_stress::record::fields_of;
 use rds_stress::session::handshake::block;
 use rds_stress::stress::plan::{Plan, Route, TransportChoice};
-use rds_stress::wire::channel;
-use rds_stress::wire::channel::{GO, GO_OURS, MAGIC, Message, Offer};
 use serde_json::Value;
 
 use crate::support::{TIMEOUT, poll};

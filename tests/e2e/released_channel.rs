@@ -5,7 +5,7 @@
 
 use std::net::TcpListener;
 
-use rds_stress::wire::channel;
+use rds_stress::control::channel;
 use serde_json::Value;
 
 use crate::ends::{Side, listen, own_address};

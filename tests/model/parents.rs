@@ -11,6 +11,7 @@ use std::sync::mpsc::{Receiver, Sender};
 use std::time::Duration;
 
 use nix::poll::PollFd;
+use rds_stress::control::channel;
 use rds_stress::control::{Peer, Stream};
 use rds_stress::output::{Raw, Reporter, Sink};
 use rds_stress::record::connections::KernelTables;
@@ -24,7 +25,6 @@ use rds_stress::supervisor::{
 use rds_stress::sys::signals::Signals;
 use rds_stress::sys::time::{Clock, Moment};
 use rds_stress::util::failure::Result;
-use rds_stress::wire::channel;
 use rds_stress::wire::header::Seq;
 use rds_stress::worker::parent_link::{Env, HEARTBEAT, Notice, ParentLink, Phase, Pipe};
 use rds_stress::worker::{WorkerId, WorkerPool};

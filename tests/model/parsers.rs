@@ -4,10 +4,10 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::{Config, RngAlgorithm, TestRng, TestRunner};
+use rds_stress::control::channel;
+use rds_stress::control::channel::Message;
 use rds_stress::session::handshake::block;
 use rds_stress::stress::plan::{Flows, Plan, Workload};
-use rds_stress::wire::channel;
-use rds_stress::wire::channel::Message;
 
 use crate::targets;
 use crate::targets::{Target, route};

@@ -4,6 +4,8 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
+use rds_stress::control::channel;
+use rds_stress::control::channel::{Message, Offer};
 use rds_stress::record::{Role, SendError, TaskId};
 use rds_stress::session::handshake::greeting::{ClientRequest, Greeting};
 use rds_stress::session::handshake::json_options::Author;
@@ -18,9 +20,8 @@ use rds_stress::stress::transport::{Cookie, Direction, Event, Operation, Outgoin
 use rds_stress::sys::arena::{Arena, Span};
 use rds_stress::sys::rds::{Ancillary, ancillaries};
 use rds_stress::sys::time::Moment;
-use rds_stress::wire::channel::{Message, Offer};
+use rds_stress::wire::header;
 use rds_stress::wire::header::{Header, Seq};
-use rds_stress::wire::{channel, header};
 use zerocopy::{FromZeros, IntoBytes};
 
 pub struct Target {

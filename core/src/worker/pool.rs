@@ -216,6 +216,8 @@ impl WorkerPool {
     }
 
     /// The notices that have arrived. It never blocks.
+    // Inlining leaves the parsers to the caller's crate, where a quick build need not optimise them.
+    #[inline]
     pub fn notices(&mut self) -> Vec<(WorkerId, Notice)> {
         self.reader.read().iter().filter_map(|line| serde_json::from_str(line).ok()).collect()
     }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags};
 
+use crate::control::channel::{GO, GO_JSON, GO_OURS, MAGIC};
 use crate::control::{ConnectOptions, Peer, Stream, wait};
 use crate::host::net;
 use crate::output::Reporter;
@@ -17,7 +18,6 @@ use crate::sys::time::Moment;
 use crate::util::failure::{Failure, Result};
 use crate::util::text::printable;
 use crate::util::units::show_duration;
-use crate::wire::channel::{GO, GO_JSON, GO_OURS, MAGIC};
 
 /// A C passive end answers GO only when its tasks have touched all their buffers.
 const GO_TIMEOUT: Duration = Duration::from_secs(120);

@@ -3,11 +3,12 @@
 
 use std::time::Duration;
 
+use crate::control::channel;
+use crate::control::channel::{GO, GO_JSON, GO_OURS, MAGIC, Message};
 use crate::session::handshake::block::Block;
 use crate::session::handshake::{block, json_options};
 use crate::stress::plan::Route;
-use crate::wire::channel::{GO, GO_JSON, GO_OURS, MAGIC, Message};
-use crate::wire::{channel, header};
+use crate::wire::header;
 
 /// A client has this long to send its option block, and as long again for all that follows GO.
 const TIMEOUT: Duration = Duration::from_secs(9);

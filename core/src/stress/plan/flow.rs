@@ -77,6 +77,8 @@ impl NamedFlow {
 
     /// This flow at a point of a sweep. `NAME.key` is for the flow of that name, and a plain key for
     /// every flow that does not set the option itself.
+    // Inlining leaves the parser to the caller's crate, where a quick build need not optimise it.
+    #[inline]
     pub fn at_point(&self, point: &Fields) -> serde_json::Result<Self> {
         let inherited = point.iter().map(|(key, value)| (key.as_str(), value));
         let own = inherited.clone().filter_map(|(key, value)| {

@@ -1,10 +1,12 @@
 //! The TCP connection between the two parents. No call waits for the peer without a time limit.
 
+pub mod channel;
 mod stream;
 
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use channel::{Accept, Message, Offer};
 use nix::poll::{PollFd, PollFlags};
 pub use stream::Stream;
 
@@ -12,8 +14,6 @@ use crate::sys::signals::Signals;
 use crate::sys::time::Moment;
 use crate::util::failure::{Context, Failure, FailureKind, Result};
 use crate::util::text::printable;
-use crate::wire::channel;
-use crate::wire::channel::{Accept, Message, Offer};
 
 /// How long the other parent may take over a step that involves no traffic.
 pub const TIMEOUT: Duration = Duration::from_secs(30);
