@@ -9,7 +9,8 @@ use crate::process::{OURS, Process, is_installed, number_in, run, summary_in};
 use crate::series::{Series, Target, skip};
 
 const REQUESTS: u64 = 16384;
-const TARGET: Target = Target::AtMost(600.0);
+/// The limit for plain traffic. Runs with options are held to a ratio instead.
+const PLAIN: Target = Target::AtMost(600.0);
 
 /// The instructions of a run, and its messages per wake-up, on which they depend.
 fn instructions(options: &str, count: u64) -> Result<(f64, f64)> {
@@ -33,12 +34,12 @@ fn instructions(options: &str, count: u64) -> Result<(f64, f64)> {
 }
 
 /// Both ends make requests, so an end takes part in two exchanges for each request of its own.
-fn per_exchange(transport: &str, options: &str) -> Result<Series> {
+fn per_exchange(transport: &str, options: &str, target: Target) -> Result<Series> {
     let all = format!("--transport {transport} {options}");
     let ((short, _), (long, batch)) = (instructions(&all, REQUESTS)?, instructions(&all, 2 * REQUESTS)?);
     let series = Series(vec![(long - short) / (2 * REQUESTS) as f64]);
     let what = format!("instructions per exchange and end, {transport} {options}");
-    series.show_with(&what, TARGET, &format!("{batch:.1} messages per wake-up"));
+    series.show_with(&what, target, &format!("{batch:.1} messages per wake-up"));
     Ok(series)
 }
 
@@ -54,18 +55,18 @@ pub fn on_kernel() -> Result<()> {
         return Ok(());
     }
     run("modprobe rds")?;
-    let one_task = per_exchange("rds", "-d 1")?;
+    let one_task = per_exchange("rds", "-d 1", PLAIN)?;
     // The first rate is out of reach, so the run is as busy as a plain one. At the second, a timer starts each request.
     for rate in ["1m", "2k"] {
         let what = format!("instructions, rds --rate {rate} to plain");
-        per_exchange("rds", &format!("-d 1 --rate {rate}"))?.show_against(
+        per_exchange("rds", &format!("-d 1 --rate {rate}"), Target::None)?.show_against(
             &one_task,
             &what,
             "",
             Target::AtMost(1.5),
         );
     }
-    let (batched, many_tasks) = (per_exchange("rds", "-d 16")?, per_exchange("rds", "-t 32")?);
+    let (batched, many_tasks) = (per_exchange("rds", "-d 16", PLAIN)?, per_exchange("rds", "-t 32", PLAIN)?);
     many_tasks.show_against(&one_task, "instructions, rds -t 32 to -t 1", "", Target::AtMost(1.1));
     many_tasks.show_against(&batched, "instructions, rds -t 32 to -t 1 -d 16", "", Target::None);
     Ok(())
@@ -75,8 +76,9 @@ pub fn on_soft() -> Result<()> {
     if !has_valgrind() {
         return Ok(());
     }
-    per_exchange("soft", "-d 1")?;
-    let (plain, with_rdma) = (per_exchange("soft", "-d 16")?, per_exchange("soft", "-d 16 -D 4k --async")?);
+    per_exchange("soft", "-d 1", PLAIN)?;
+    let (plain, with_rdma) =
+        (per_exchange("soft", "-d 16", PLAIN)?, per_exchange("soft", "-d 16 -D 4k --async", Target::None)?);
     with_rdma.show_against(&plain, "instructions, soft -D 4k --async to plain", "", Target::AtMost(2.5));
     Ok(())
 }

@@ -98,11 +98,10 @@ fn descendants(parent: &Command) -> Vec<Command> {
 
 /// The short usage line of `--help`, in place of one that lists every option.
 fn synopsis(command: &Command) -> String {
-    let usage = command.clone().render_usage().to_string().replace("Usage: ", "");
-    format!(
-        ".br\n{}",
-        render(&command.clone().override_usage(usage), Man::render_synopsis_section, |_| String::new())
-    )
+    let usage = command.clone().render_usage().to_string();
+    let name = command.get_bin_name().unwrap();
+    let line = format!(r"\fB{name}\fR{}", usage.split_once(name).unwrap().1);
+    format!(".br\n{}", wrap(&line.replace('-', r"\-")))
 }
 
 fn section(command: &Command) -> String {

@@ -1,7 +1,7 @@
 //! Writing and comparing an arithmetic progression of 64-bit words, four at a time.
 //!
 //! Each function takes as many whole vectors as the data has and returns the rest. On a CPU without AVX2 the
-//! rest is everything. The compiler can vectorise such loops itself, but takes twice the instructions for a KiB.
+//! rest is everything. The compiler can vectorise such loops itself, but leaves up to 120 bytes to a slow loop.
 
 /// Writes `first`, `first + step` and so on.
 #[inline(always)]
@@ -34,9 +34,6 @@ pub fn compare(first: u64, step: u64, data: &[u8]) -> Option<&[u8]> {
 mod x86 {
     use std::arch::x86_64::*;
 
-    /// This many vectors share the instructions that close a loop.
-    const UNROLLED: usize = 4;
-
     /// The first four words, and what to add to them for the next four.
     #[inline]
     #[target_feature(enable = "avx2")]
@@ -48,28 +45,22 @@ mod x86 {
     #[target_feature(enable = "avx2")]
     pub fn fill(first: u64, step: u64, vectors: &mut [[u8; 32]]) {
         let (mut words, stride) = start(first, step);
-        let mut store = |vector: &mut [u8; 32]| {
+        for vector in vectors {
             // SAFETY: the vector has the 32 bytes that are stored, and they need no alignment.
             unsafe { _mm256_storeu_si256(vector.as_mut_ptr().cast(), words) };
             words = _mm256_add_epi64(words, stride);
-        };
-        let (groups, rest) = vectors.as_chunks_mut::<UNROLLED>();
-        groups.iter_mut().for_each(|group| group.iter_mut().for_each(&mut store));
-        rest.iter_mut().for_each(store);
+        }
     }
 
     #[target_feature(enable = "avx2")]
     pub fn matches(first: u64, step: u64, vectors: &[[u8; 32]]) -> bool {
         let ((mut words, stride), mut difference) = (start(first, step), _mm256_setzero_si256());
-        let mut compare = |vector: &[u8; 32]| {
+        for vector in vectors {
             // SAFETY: the vector has the 32 bytes that are loaded, and they need no alignment.
             let found = unsafe { _mm256_loadu_si256(vector.as_ptr().cast()) };
             difference = _mm256_or_si256(difference, _mm256_xor_si256(words, found));
             words = _mm256_add_epi64(words, stride);
-        };
-        let (groups, rest) = vectors.as_chunks::<UNROLLED>();
-        groups.iter().for_each(|group| group.iter().for_each(&mut compare));
-        rest.iter().for_each(compare);
+        }
         _mm256_testz_si256(difference, difference) == 1
     }
 }
