@@ -13,7 +13,7 @@ use super::input::{ResultText, first_line, too_long};
 use super::writer_lock::WriterState;
 use super::{fields, flows, limits};
 use crate::record::flow::MOST_FLOWS;
-use crate::record::{Event, EventKind, Record, SCHEMA, Start};
+use crate::record::{Event, EventKind, Interval, Record, SCHEMA, Start};
 use crate::util::failure::Result;
 
 /// How every record begins when rds-stress writes it.
@@ -42,6 +42,9 @@ pub fn read(text: &mut ResultText, runs: &mut RunCollector) -> Result<()> {
             gap
         } else if IGNORED_LINES.iter().any(|prefix| window.starts_with(prefix)) {
             first_line(window, runs)?.len()
+        } else if let Some((interval, length)) = usual_interval(window) {
+            add(Record::Interval(interval), runs)?;
+            length
         } else if window.starts_with('{') {
             read_object(window, runs)?
         } else {
@@ -51,6 +54,18 @@ pub fn read(text: &mut ResultText, runs: &mut RunCollector) -> Result<()> {
         };
         text.consume(length, runs)?;
     }
+}
+
+/// Reads an interval and its length in one pass, if it is a short line as rds-stress writes it. Nearly all of a
+/// long run is such lines, and [`read_object`] would take twice as long for them.
+fn usual_interval(window: &str) -> Option<(Box<Interval>, usize)> {
+    const LONGEST: usize = 4096;
+    let front = window.get(..LONGEST.min(window.len()))?;
+    front.strip_prefix(OPENING)?.strip_prefix(r#""interval","#)?;
+    let line = &front[..front.find('\n')?];
+    let openings = line.bytes().filter(|byte| matches!(byte, b'{' | b'[')).count();
+    let interval = (openings <= limits::NESTING).then(|| serde_json::from_str(line).ok())??;
+    Some((interval, line.len()))
 }
 
 /// Reads the object at the front of `window`, and returns its length. The limits are checked before
