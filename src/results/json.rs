@@ -63,7 +63,7 @@ fn usual_interval(window: &str) -> Option<(Box<Interval>, usize)> {
     let front = window.get(..LONGEST.min(window.len()))?;
     front.strip_prefix(OPENING)?.strip_prefix(r#""interval","#)?;
     let line = &front[..front.find('\n')?];
-    let openings = line.bytes().filter(|byte| matches!(byte, b'{' | b'[')).count();
+    let openings = line.matches('{').count() + line.matches('[').count();
     let interval = (openings <= limits::NESTING).then(|| serde_json::from_str(line).ok())??;
     Some((interval, line.len()))
 }
