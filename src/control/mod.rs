@@ -31,8 +31,6 @@ pub struct Peer {
     refused: bool,
     /// The peer got a signal, so the run under way is its last.
     leaving: bool,
-    /// A message has gone out since the last [`Self::show_life`].
-    has_spoken: bool,
 }
 
 enum Protocol {
@@ -54,15 +52,7 @@ enum Readiness {
 
 impl Peer {
     pub fn ours(stream: Stream) -> Self {
-        Self {
-            version: 0,
-            stream,
-            protocol: Protocol::Ours,
-            lost: false,
-            refused: false,
-            leaving: false,
-            has_spoken: false,
-        }
+        Self { version: 0, stream, protocol: Protocol::Ours, lost: false, refused: false, leaving: false }
     }
 
     /// The peer has sent or echoed GO, which means that its tasks are up. It waits for `go_to_echo`.
@@ -119,7 +109,6 @@ impl Peer {
 
     /// Never blocks. A peer that has gone shows in [`Self::next_message`].
     pub fn send(&mut self, message: &Message) {
-        self.has_spoken = true;
         match (&mut self.protocol, message) {
             (Protocol::Ours, Message::Heartbeat | Message::Contention { .. })
                 if self.stream.is_backed_up() => {}
@@ -130,14 +119,6 @@ impl Peer {
             }
             (Protocol::C { .. }, _) => {}
         }
-    }
-
-    /// Sends a heartbeat, unless another message since the last call has served as one.
-    pub fn show_life(&mut self) {
-        if !self.has_spoken {
-            self.send(&Message::Heartbeat);
-        }
-        self.has_spoken = false;
     }
 
     /// The next message that has arrived, if any. Never blocks.

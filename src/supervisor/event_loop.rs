@@ -251,8 +251,10 @@ impl<'r, 's> Supervisor<'r, 's> {
             (self.last_progress, self.busy_time) = (now, self.busy_time + TICK);
         }
         self.watch_connections(now);
-        self.watch_contention(now);
-        self.session.peer.show_life();
+        // Any message shows the peer that we are alive, so a tick needs only one.
+        if !self.watch_contention(now) {
+            self.session.peer.send(&Message::Heartbeat);
+        }
         self.watch_kernel_log().inspect_err(|failure| self.capture_failure("kernel", failure))?;
         let limit = self.profile.schedule.stall_timeout;
         // The heartbeat of a sleeping worker is as old as the last time that it was woken.

@@ -119,15 +119,18 @@ impl Supervisor<'_, '_> {
         self.report_outliers(now);
     }
 
-    pub fn watch_contention(&mut self, now: Moment) {
+    /// Returns whether it has told the peer anything.
+    pub fn watch_contention(&mut self, now: Moment) -> bool {
         let period = TICK * (self.pool.slots.len() / TASKS_PER_TICK) as u32;
-        if self.outliers.last_reading.as_ref().is_none_or(|(time, _)| now >= *time + period) {
-            self.note_contention(now);
-        }
+        let is_due = self.outliers.last_reading.as_ref().is_none_or(|(time, _)| now >= *time + period);
+        let has_told = is_due && self.note_contention(now);
         self.report_outliers(now);
+        has_told
     }
 
-    pub fn note_contention(&mut self, now: Moment) {
+    /// Returns whether there was anything to note, and so to tell the peer.
+    pub fn note_contention(&mut self, now: Moment) -> bool {
+        let mut has_told = false;
         let reading = self.sampler.meter.read(Steal::IfSeen);
         for (flow, (workers, _)) in self.profile.parts(self.pool.all()).enumerate() {
             if let Some((since, before)) = &self.outliers.last_reading
@@ -136,9 +139,11 @@ impl Supervisor<'_, '_> {
                 self.outliers.flows[flow].here.push(*since..now, contention);
                 let seconds = now.since(*since).as_secs_f64();
                 self.session.peer.send(&Message::Contention { flow, seconds, contention });
+                has_told = true;
             }
         }
         self.outliers.last_reading = Some((now, reading));
+        has_told
     }
 
     /// Reports the outliers whose evidence is complete, or overdue at `now`.
