@@ -13,7 +13,7 @@ use crate::host::net;
 use crate::output::text_report::shell_line;
 use crate::session::client::Job;
 use crate::stress::plan::{DEFAULT_PORT, Plan, TransportChoice};
-use crate::suite::selection::Selection;
+use crate::suite::selection::{Selection, parse_pattern};
 use crate::suite::site::{SiteOptions, Venue};
 use crate::supervisor::Preferences;
 use crate::util::failure::{Failure, Result, Status, require, require_or};
@@ -61,11 +61,11 @@ struct ChoiceArgs {
     list: bool,
 
     /// Run only the tests whose names match; * crosses slashes; may be repeated
-    #[arg(long, value_name = "GLOB")]
+    #[arg(long, value_name = "GLOB", value_parser = parse_pattern)]
     only: Vec<Pattern>,
 
     /// Leave out the tests whose names match; may be repeated
-    #[arg(long, value_name = "GLOB")]
+    #[arg(long, value_name = "GLOB", value_parser = parse_pattern)]
     exclude: Vec<Pattern>,
 
     /// Run only the tests of this transport

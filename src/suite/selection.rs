@@ -44,6 +44,13 @@ impl Selection {
     }
 }
 
+/// The library's own messages give no cure, so this one names the two mistakes that it refuses.
+pub fn parse_pattern(text: &str) -> std::result::Result<Pattern, &'static str> {
+    Pattern::new(text).or(Err(
+        "the pattern has an unclosed [ or a repeated *; write [abc] for a set and one * for any text",
+    ))
+}
+
 pub fn any_matches(globs: &[Pattern], name: &str) -> bool {
     globs.iter().any(|glob| glob.matches(name))
 }
@@ -71,7 +78,7 @@ pub fn expected_failures(path: &Path) -> Result<Vec<Pattern>> {
         if pattern.contains(char::is_whitespace) {
             return Err(mistake("there are several words on this line"));
         } else if !pattern.is_empty() {
-            let glob = Pattern::new(pattern).map_err(|error| mistake(&error.to_string()))?;
+            let glob = parse_pattern(pattern).map_err(mistake)?;
             warn_if_unmatched(&format!("{name}:{number}"), &glob, &tests);
             globs.push(glob);
         }

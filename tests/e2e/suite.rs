@@ -145,6 +145,7 @@ fn mistakes_are_refused_and_cost_no_earlier_results() {
     for (options, cause) in [
         ("--only contrct/*", "matches no test"),
         ("--only [", "unclosed"),
+        ("--exclude contract**", "one * for any text"),
         ("--repeat 0", "at least 1"),
         ("--lab --transport soft", "needs no lab"),
         ("--lab -s 127.0.0.1", "cannot be used with"),
