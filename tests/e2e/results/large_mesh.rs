@@ -37,14 +37,15 @@ fn peak_bytes(command: &str, hosts: usize, status: u8) -> usize {
     1024 * peak.trim_end_matches("kB").trim().parse::<usize>().unwrap()
 }
 
-/// The 32,640 links of 256 hosts have 150 MB, which is 4,600 bytes for each.
+/// The 32,640 links of 256 hosts have 150 MB, which is 4,600 bytes for each. The limit here leaves
+/// 20 MB of that to the program itself.
 #[test]
-fn a_further_link_takes_less_than_3_kb_even_if_it_missed_a_gate() {
+fn a_further_link_takes_less_than_4_kb_even_if_it_missed_a_gate() {
     let links = |hosts: usize| hosts * (hosts - 1) / 2;
     for (command, status) in [("compare FILE FILE", 0), ("report FILE -o -", 4)] {
         let [small, large] = [48, 96].map(|hosts| peak_bytes(command, hosts, status));
         let each = large.saturating_sub(small) / (links(96) - links(48));
-        assert!(each < 3000, "{command}: {each} bytes");
+        assert!(each < 4000, "{command}: {each} bytes");
     }
 }
 
