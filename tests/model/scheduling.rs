@@ -16,9 +16,12 @@ fn setup_of(options: &str) -> Setup {
     setup(&plan(options).flows.first.workload, Role::Active, route(false))
 }
 
-/// Every send call of a run in which one task stops for long enough to be probed.
+/// Every send call of a run that fills its windows more than twice. With an odd seed, one task stops for
+/// long enough to be probed.
 fn transcript(options: &str, impairments: Impairments, seed: u64) -> Vec<SendRecord> {
-    Scenario { impairments, seed, share: 700, ..Scenario::new(options) }.play(|run| {
+    let workload = plan(options).flows.first.workload;
+    let share = 100 + 2 * u64::from(workload.tasks) * u64::from(workload.depth);
+    Scenario { impairments, seed, share, ..Scenario::new(options) }.play(|run| {
         run.run_for(Duration::from_micros(40));
         run.frozen = Some(Node::passive(0)).filter(|_| seed % 2 == 1);
         run.run_for(Duration::from_millis(if run.frozen.is_some() { 700 } else { 1 }));
