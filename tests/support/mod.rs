@@ -20,7 +20,8 @@ pub use output::Output;
 pub use process::Process;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_rds-stress");
-pub const TIMEOUT: Duration = Duration::from_secs(120);
+/// Only a hang may take this long, even on a slow and busy machine.
+pub const TIMEOUT: Duration = Duration::from_secs(300);
 
 /// rds-stress with `arguments`, which are split at spaces.
 pub fn command(arguments: &str) -> Command {
