@@ -4,6 +4,7 @@
 pub mod child;
 mod finding;
 pub mod history;
+mod liveness;
 mod pacer;
 pub mod parent_link;
 mod pool;

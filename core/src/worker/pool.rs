@@ -12,6 +12,7 @@ use nix::time::{clock_getcpuclockid, clock_gettime};
 use serde::{Deserialize, Serialize};
 
 use super::child::{Child, State};
+use super::liveness::Liveness;
 use super::parent_link::{ControlBlock, Env, HEARTBEAT, Notice, ParentLink, Phase, Pipe, WorkerSlot};
 use crate::record::flow::about_flow;
 use crate::record::{FaultKind, Faults};
@@ -57,6 +58,7 @@ pub struct WorkerPool {
     pub control: Arc<Shared<ControlBlock>>,
     pub slots: Arc<Shared<WorkerSlot>>,
     workers: Vec<Child>,
+    liveness: Vec<Liveness>,
     placements: Vec<Placement>,
     reader: Lines,
     writer: PipeWriter,
@@ -79,6 +81,7 @@ impl WorkerPool {
             control: Shared::new(1).cannot("share memory with the tasks")?.into(),
             slots: Shared::new(placements.len()).cannot("share memory with the tasks")?.into(),
             workers: Vec::new(),
+            liveness: vec![Liveness::NEW; placements.len()],
             placements,
             reader: Lines::new(reader).cannot("set up a pipe")?,
             writer,
@@ -225,16 +228,19 @@ impl WorkerPool {
     /// Updates the state of every worker, and describes the first that has ended.
     pub fn find_dead(&mut self) -> Option<String> {
         self.workers.iter_mut().for_each(Child::update);
-        self.describe(|worker, _| worker.state().has_ended())
+        self.describe(self.workers.iter().position(|worker| worker.state().has_ended())?)
     }
 
-    /// Describes a worker whose heartbeat is older than `limit`. A limit of zero finds none.
-    pub fn find_frozen(&self, now: Moment, limit: Duration) -> Option<String> {
-        self.describe(|_, slot| slot.has_reached(Phase::Setup) && now >= slot.heartbeat().limited_by(limit))
+    /// Describes a worker that has shown no sign of life for `limit`. A limit of zero finds none.
+    pub fn find_frozen(&mut self, now: Moment, limit: Duration) -> Option<String> {
+        let frozen = self.slots.iter().zip(&mut self.liveness).position(|(slot, liveness)| {
+            slot.has_reached(Phase::Setup) && now >= liveness.update(slot, now).limited_by(limit)
+        });
+        self.describe(frozen?)
     }
 
     pub fn find_stopped(&self) -> Option<String> {
-        self.describe(|worker, _| worker.state() == State::Stopped)
+        self.describe(self.workers.iter().position(|worker| worker.state() == State::Stopped)?)
     }
 
     /// A worker that has ended or is stopped.
@@ -243,10 +249,9 @@ impl WorkerPool {
         self.workers.iter().position(is_halted).map(|id| WorkerId(id as u16))
     }
 
-    fn describe(&self, wanted: impl Fn(&Child, &WorkerSlot) -> bool) -> Option<String> {
-        let id =
-            self.workers.iter().zip(self.slots.iter()).position(|(worker, slot)| wanted(worker, slot))?;
-        Some(about_flow(self.placements[id].flow.as_deref(), format_args!("task {id} {}", self.workers[id])))
+    fn describe(&self, id: usize) -> Option<String> {
+        let worker = self.workers.get(id)?;
+        Some(about_flow(self.placements[id].flow.as_deref(), format_args!("task {id} {worker}")))
     }
 
     /// The process of each worker that has not been reaped.
