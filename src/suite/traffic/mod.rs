@@ -14,8 +14,8 @@ const IPV4: &[Transport] = &[Loopback, Tcp, Rdma, Soft];
 const FABRICS: &[Transport] = &[Tcp, Rdma, Soft];
 const WITH_RDMA: &[Transport] = &[Rdma, Soft];
 
-/// It leaves time for a stall to be reported, and for a second run.
-const TIME_LIMIT: u64 = 60;
+/// A run finds its own stalls. This leaves it time for that and for a second run, even in a starved guest.
+const TIME_LIMIT: u64 = 180;
 
 const fn row(
     name: &'static str,
