@@ -3,26 +3,22 @@
 //! A worker updates its heartbeat only between turns, and on a starved host the sends of one turn can outlast
 //! the stall time-out. So the parent also takes each accepted send for a sign, which costs the worker nothing.
 
+use super::Progress;
 use super::parent_link::WorkerSlot;
 use crate::sys::time::Moment;
 
 #[derive(Clone)]
 pub struct Liveness {
-    sends: u64,
-    /// When the parent first saw that many.
-    seen_at: Moment,
+    sends: Progress,
 }
 
 impl Liveness {
-    pub const NEW: Self = Self { sends: 0, seen_at: Moment::ZERO };
+    pub const NEW: Self = Self { sends: Progress::NOT_BEGUN };
 
     /// Looks at the worker's slot, and returns the time of its latest sign of life.
     pub fn update(&mut self, slot: &WorkerSlot, now: Moment) -> Moment {
         let sends = slot.stats.totals.requests_sent.get() + slot.stats.totals.acks_sent.get();
-        if sends != self.sends {
-            *self = Self { sends, seen_at: now };
-        }
-        self.seen_at.max(slot.heartbeat())
+        self.sends.update(Some(sends), now).max(slot.heartbeat())
     }
 }
 

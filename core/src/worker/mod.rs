@@ -8,9 +8,11 @@ mod liveness;
 mod pacer;
 pub mod parent_link;
 mod pool;
+mod progress;
 mod schedule;
 
 pub use finding::{Fault, Finding, Waiting};
 pub use pacer::Pacer;
 pub use pool::{Orphans, Placement, WorkerId, WorkerPool};
+pub use progress::Progress;
 pub use schedule::{Pace, Schedule, ordinary_silence};

@@ -9,7 +9,7 @@ use crate::record::TaskId;
 use crate::sys::arena::Arena;
 use crate::sys::time::Moment;
 use crate::worker::parent_link::Probes;
-use crate::worker::{Finding, Waiting, ordinary_silence};
+use crate::worker::{Finding, Progress, Waiting, ordinary_silence};
 
 const PERIOD: Duration = Duration::from_millis(100);
 /// Once messages go missing, the run can go no faster than the losses are noticed.
@@ -24,23 +24,6 @@ pub struct Watchdog {
     /// A block that was lifted since the last check. That only allows another try, so the block remains the
     /// likeliest reason for a stall.
     pub lately_blocked: Option<Waiting>,
-}
-
-#[derive(Default)]
-struct Progress {
-    /// A count that changes with all progress, or `None` if the role was not waiting at the last check.
-    mark: Option<u64>,
-    since: Moment,
-}
-
-impl Progress {
-    /// Returns since when the role has been waiting with the same mark.
-    fn update(&mut self, mark: Option<u64>, now: Moment) -> Moment {
-        if mark.is_none() || mark != self.mark {
-            *self = Self { mark, since: now };
-        }
-        self.since
-    }
 }
 
 impl Pair {
