@@ -81,7 +81,7 @@ impl<'a> ResultText<'a> {
 
     /// Moves past `length` bytes of the window, and counts their lines.
     pub fn consume(&mut self, length: usize, runs: &mut RunCollector) -> Result<()> {
-        let lines = self.text[self.position..][..length].matches('\n').count();
+        let lines = memchr::memchr_iter(b'\n', &self.text.as_bytes()[self.position..][..length]).count();
         self.position += length;
         runs.line += lines;
         if runs.results > self.gap.results_before {

@@ -62,8 +62,8 @@ fn usual_interval(window: &str) -> Option<(Box<Interval>, usize)> {
     const LONGEST: usize = 4096;
     let front = window.get(..LONGEST.min(window.len()))?;
     front.strip_prefix(OPENING)?.strip_prefix(r#""interval","#)?;
-    let line = &front[..front.find('\n')?];
-    let openings = line.matches('{').count() + line.matches('[').count();
+    let line = &front[..memchr::memchr(b'\n', front.as_bytes())?];
+    let openings = memchr::memchr2_iter(b'{', b'[', line.as_bytes()).count();
     let interval = (openings <= limits::NESTING).then(|| serde_json::from_str(line).ok())??;
     Some((interval, line.len()))
 }

@@ -3,7 +3,8 @@
 
 use std::ops::{Index, IndexMut};
 
-use serde::{Deserialize, Serialize};
+use serde::de::{IgnoredAny, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 macro_rules! kinds {
     ($(#[$doc:meta])* $kind:ident { $($(#[$variant_doc:meta])* $variant:ident = $name:literal,)* }) => {
@@ -51,8 +52,8 @@ kinds! {
         Foreign = "foreign",
         /// A failed completion that a retry is not expected to cure.
         Failed = "failed",
-/// A message, or the end of congestion, that provably came only after our nudge.
-Stuck = "stuck",
+        /// A message, or the end of congestion, that provably came only after our nudge.
+        Stuck = "stuck",
     }
 }
 
@@ -105,8 +106,7 @@ impl InjectedFault {
 }
 
 /// How many faults of each kind were found. It is stored as an object with a key for every kind.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(from = "super::Fields", into = "super::Fields")]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Faults(pub [u64; FaultKind::COUNT]);
 
 impl Faults {
@@ -131,14 +131,62 @@ impl std::fmt::Display for Faults {
     }
 }
 
-impl From<super::Fields> for Faults {
-    fn from(stored: super::Fields) -> Self {
-        Self(FaultKind::ALL.map(|kind| stored.get(kind.name()).and_then(|count| count.as_u64()).unwrap_or(0)))
+impl Serialize for Faults {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.by_name())
     }
 }
 
-impl From<Faults> for super::Fields {
-    fn from(faults: Faults) -> Self {
-        faults.by_name().into_iter().map(|(name, count)| (name.into(), count.into())).collect()
+/// Every interval has such an object, so it is read straight into the array, without a map in between.
+impl<'de> Deserialize<'de> for Faults {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(FaultsVisitor)
+    }
+}
+
+struct FaultsVisitor;
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum FaultKey {
+    Known(FaultKind),
+    OfLaterRelease(IgnoredAny),
+}
+
+impl<'de> Visitor<'de> for FaultsVisitor {
+    type Value = Faults;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("a count for each kind of fault")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut stored: A) -> Result<Faults, A::Error> {
+        let mut faults = Faults::default();
+        while let Some(key) = stored.next_key()? {
+            match key {
+                FaultKey::Known(kind) => faults.0[kind] = stored.next_value()?,
+                FaultKey::OfLaterRelease(_) => _ = stored.next_value::<IgnoredAny>()?,
+            }
+        }
+        Ok(faults)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn faults_are_read_in_any_order_and_without_the_kinds_of_other_releases() {
+        let faults: Faults = serde_json::from_str(r#"{"corrupt":1,"later":{"a":2},"lost":3}"#).unwrap();
+        assert_eq!(faults.to_string(), "3 lost, 1 corrupt");
+        assert_eq!(serde_json::from_value::<Faults>(serde_json::to_value(faults).unwrap()).unwrap(), faults);
+    }
+
+    #[test]
+    fn a_count_that_cannot_be_read_is_not_taken_for_no_fault() {
+        for count in ["3.5", "-1", "\"3\"", "null"] {
+            assert!(serde_json::from_str::<Faults>(&format!(r#"{{"lost":{count}}}"#)).is_err(), "{count}");
+        }
     }
 }

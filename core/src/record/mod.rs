@@ -8,6 +8,7 @@ pub mod connections;
 pub mod details;
 pub mod evidence;
 pub mod flow;
+mod interval;
 pub mod kernel_log;
 mod kinds;
 pub mod latency_causes;
@@ -24,6 +25,7 @@ use std::collections::BTreeMap;
 use std::time::SystemTime;
 
 pub use details::Details;
+pub use interval::{Incidents, Interval};
 pub use kinds::{FaultKind, Faults, Help, InjectedFault, SendError};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -174,33 +176,6 @@ pub struct Latency {
     pub p99_9: Option<f64>,
     pub p99_99: Option<f64>,
     pub max: Option<f64>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Interval {
-    /// When it ended.
-    pub time: Timestamp,
-    /// When it began, in seconds since the measurement did.
-    pub at: f64,
-    #[serde(flatten)]
-    pub traffic: Traffic,
-    /// What happened since the interval before. The first one includes the warm-up.
-    #[serde(flatten)]
-    pub incidents: Incidents,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub flows: Vec<flow::FlowInterval>,
-    /// Figures that only some tests have.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub details: Option<Details>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Incidents {
-    pub faults: Faults,
-    pub resets: u64,
-    pub retries: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -21,7 +21,9 @@ pub fn printable(text: &str) -> String {
 /// Turns the bytes of a file into text with `\n` line ends. The file is UTF-8 unless a byte-order
 /// mark says otherwise.
 pub fn decode(bytes: Vec<u8>) -> String {
-    clean(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+    let mut text = encoding_rs::UTF_8.decode(&bytes).0.into_owned();
+    drop_litter(&mut text);
+    unify_line_ends(text)
 }
 
 /// Does what [`decode`] does, for a file that is read in blocks.
@@ -45,12 +47,12 @@ impl TextDecoder {
         drop_litter(&mut text);
         let returns = text.bytes().rev().take(2).take_while(|byte| *byte == b'\r').count();
         self.pending = text.split_off(text.len() - returns);
-        clean(text)
+        unify_line_ends(text)
     }
 
     /// Returns what was held back, once the file has ended.
     pub fn finish(&mut self) -> String {
-        clean(std::mem::take(&mut self.pending))
+        unify_line_ends(std::mem::take(&mut self.pending))
     }
 }
 
@@ -58,14 +60,14 @@ impl TextDecoder {
 /// Dropping zeros also recovers ASCII text from UTF-16 that has no byte-order mark.
 fn drop_litter(text: &mut String) {
     const LITTER: [char; 3] = ['\u{feff}', '\0', '\x1a'];
-    if LITTER.iter().any(|litter| text.contains(*litter)) {
+    // These are their first bytes, which one fast pass over clean text does not find.
+    if memchr::memchr3(0xef, 0, 0x1a, text.as_bytes()).is_some() {
         text.retain(|character| !LITTER.contains(&character));
     }
 }
 
-fn clean(mut text: String) -> String {
-    drop_litter(&mut text);
-    if text.contains('\r') {
+fn unify_line_ends(text: String) -> String {
+    if memchr::memchr(b'\r', text.as_bytes()).is_some() {
         text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace('\r', "\n")
     } else {
         text
