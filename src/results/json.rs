@@ -42,8 +42,8 @@ pub fn read(text: &mut ResultText, runs: &mut RunCollector) -> Result<()> {
             gap
         } else if IGNORED_LINES.iter().any(|prefix| window.starts_with(prefix)) {
             first_line(window, runs)?.len()
-        } else if let Some((interval, length)) = usual_interval(window) {
-            add(Record::Interval(interval), runs)?;
+        } else if let Some((record, length)) = usual_record(window) {
+            add(record, runs)?;
             length
         } else if window.starts_with('{') {
             read_object(window, runs)?
@@ -56,16 +56,21 @@ pub fn read(text: &mut ResultText, runs: &mut RunCollector) -> Result<()> {
     }
 }
 
-/// Reads an interval and its length in one pass, if it is a short line as rds-stress writes it. Nearly all of a
-/// long run is such lines, and [`read_object`] would take twice as long for them.
-fn usual_interval(window: &str) -> Option<(Box<Interval>, usize)> {
-    const LONGEST: usize = 4096;
-    let front = window.get(..LONGEST.min(window.len()))?;
-    front.strip_prefix(OPENING)?.strip_prefix(r#""interval","#)?;
-    let line = &front[..memchr::memchr(b'\n', front.as_bytes())?];
-    let openings = memchr::memchr2_iter(b'{', b'[', line.as_bytes()).count();
-    let interval = (openings <= limits::NESTING).then(|| serde_json::from_str(line).ok())??;
-    Some((interval, line.len()))
+/// Reads an interval or a summary, and its length, if it is a line of usual size as rds-stress writes it. Nearly
+/// all of a large file is such lines, and [`read_object`] would take twice as long for them.
+fn usual_record(window: &str) -> Option<(Record, usize)> {
+    const LONGEST: usize = 64 << 10;
+    let kind = window.strip_prefix(OPENING)?;
+    let parse: fn(&str) -> serde_json::Result<Record> = if kind.starts_with(r#""interval","#) {
+        |line| serde_json::from_str(line).map(Record::Interval)
+    } else if kind.starts_with(r#""summary","#) {
+        |line| serde_json::from_str(line).map(Record::Summary)
+    } else {
+        return None;
+    };
+    let length = memchr::memchr(b'\n', &window.as_bytes()[..LONGEST.min(window.len())])?;
+    let line = Some(&window[..length]).filter(|line| !is_too_deep(line))?;
+    Some((parse(line).ok()?, length))
 }
 
 /// Reads the object at the front of `window`, and returns its length. The limits are checked before
@@ -78,7 +83,7 @@ fn read_object(window: &str, runs: &mut RunCollector) -> Result<usize> {
         }
         _ => return Err(too_long("record", runs)),
     };
-    if nesting(object) > limits::NESTING {
+    if is_too_deep(object) {
         let cause = format!("this record is nested more than {} levels deep", limits::NESTING);
         return Err(runs.error(cause).cure("remove it, since rds-stress did not write it"));
     }
@@ -134,19 +139,25 @@ fn value_length(text: &str) -> serde_json::Result<usize> {
     Ok(values.byte_offset())
 }
 
-/// Returns how deeply the objects and arrays of valid JSON are nested.
-fn nesting(json: &str) -> usize {
-    let (mut bytes, mut in_string, mut depth, mut deepest) = (json.bytes(), false, 0, 0);
+/// Whether the object at the front of `json` is nested beyond the limit.
+fn is_too_deep(json: &str) -> bool {
+    // An interval does not even have that many brackets.
+    if memchr::memchr2_iter(b'{', b'[', json.as_bytes()).nth(limits::NESTING).is_none() {
+        return false;
+    }
+    let (mut bytes, mut in_string, mut depth) = (json.bytes(), false, 0);
     while let Some(byte) = bytes.next() {
         match byte {
             b'"' => in_string = !in_string,
             b'\\' => _ = bytes.next(),
-            b'{' | b'[' if !in_string => (depth, deepest) = (depth + 1, deepest.max(depth + 1)),
+            b'{' | b'[' if !in_string && depth == limits::NESTING => return true,
+            b'{' | b'[' if !in_string => depth += 1,
+            b'}' | b']' if !in_string && depth == 1 => break,
             b'}' | b']' if !in_string => depth -= 1,
             _ => {}
         }
     }
-    deepest
+    false
 }
 
 /// Returns the length of broken JSON if it is a record that was cut off, and otherwise says where it breaks.
