@@ -13,7 +13,7 @@ use super::input::{ResultText, first_line, too_long};
 use super::writer_lock::WriterState;
 use super::{fields, flows, limits};
 use crate::record::flow::MOST_FLOWS;
-use crate::record::{Event, EventKind, Interval, Record, SCHEMA, Start};
+use crate::record::{Event, EventKind, Record, SCHEMA, Start};
 use crate::util::failure::Result;
 
 /// How every record begins when rds-stress writes it.
@@ -189,6 +189,7 @@ fn read_loosely(object: &str, runs: &mut RunCollector) -> Result<()> {
     check_schema(value["schema"].as_u64().unwrap_or(0), runs)?;
     let unreadable = |error: serde_json::Error| {
         runs.error(format_args!("cannot read this {kind} record: {:.200}", error.to_string()))
+            .cure("mend or remove it")
     };
     if kind != CHECK {
         return add(Record::deserialize(&value).map_err(unreadable)?, runs);
