@@ -42,6 +42,10 @@ fn anything_else_is_refused_with_file_and_line() {
         (format!("{RUN}oops\n"), "b:5: expected a JSON record"),
         (RUN.replace("\"at\":1.0", "\"at\":?"), "b:3: broken JSON"),
         (RUN.replace("\"schema\":1", "\"schema\":2"), "b:1: this run has schema 2"),
+        (
+            RUN.replace("\"ok\":true", "\"ok\":true,\"faults\":{\"lost\":\"3\"}"),
+            "b:4: cannot read this summary record",
+        ),
         ("1 2 (average)".into(), "b:1: expected 9 numbers"),
     ] {
         let result = rds_stress("compare a b", RUN, content);
