@@ -223,8 +223,27 @@ impl Congestible {
     }
 }
 
+/// The congestion map has a bit for each port and spans pages, so one port does not stand for all.
+/// The kernel picks free ports at random, and this draws them until each quarter of the range has had one.
 fn limits(context: &CaseContext) -> Outcome {
-    let port = Congestible::congested(context)?;
+    const QUARTER: u16 = 1 << 14;
+    const MOST_DRAWS: usize = 100;
+    let mut is_tried = [false; 4];
+    for _ in 0..MOST_DRAWS {
+        let port = Congestible::new(context)?;
+        let quarter = usize::from(port.receiver.address.port() / QUARTER);
+        if !std::mem::replace(&mut is_tried[quarter], true) {
+            limits_of(&port)?;
+        }
+        if !is_tried.contains(&false) {
+            break;
+        }
+    }
+    Ok(())
+}
+
+fn limits_of(port: &Congestible) -> Outcome {
+    port.congest()?;
     port.expect_refusal(&port.sender)?;
     expect_error("an empty send", port.sender.try_send(port.receiver.address, &[]), Errno::ENOBUFS)?;
     expect_eq("whether the sender is writable", readiness(&port.sender)?.contains(PollFlags::POLLOUT), true)?;
