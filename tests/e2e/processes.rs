@@ -83,10 +83,9 @@ fn a_killed_local_run_leaves_neither_passive_end_nor_soaker() {
 
 #[test]
 fn a_task_that_is_ended_is_named_at_both_ends() {
-    for (side, signal) in
-        SIDES.into_iter().flat_map(|side| [(side, Signal::SIGKILL), (side, Signal::SIGTERM)])
-    {
-        let (this, other) = Ends::running("-t 2 --stall-timeout 0").split(side);
+    let cases = [("", Signal::SIGKILL), ("", Signal::SIGTERM), ("--rate 1k", Signal::SIGTERM)];
+    for (side, (pace, signal)) in SIDES.into_iter().flat_map(|side| cases.map(|case| (side, case))) {
+        let (this, other) = Ends::running(&format!("-t 2 --stall-timeout 0 {pace}")).split(side);
         kill(this.descendants()[1], signal).unwrap();
         this.finish().exits(1).complains("rds-stress: task ").complains(signal.as_str());
         other.finish().exits(1).complains("at the peer: task ").complains(signal.as_str());

@@ -23,8 +23,9 @@ pub struct Pacer {
 
 #[derive(Clone, Default)]
 struct Lane {
-    /// Nanoseconds from the origin. As a fraction, so that rounding does not add up.
-    due: f64,
+    due: Moment,
+    /// The same time in nanoseconds from the origin. It has a fraction, so that rounding does not add up.
+    offset: f64,
     asleep: bool,
 }
 
@@ -49,24 +50,27 @@ impl Pacer {
         for lane in 0..count {
             let turn = (lane + count - index % count) % count * pacers + index;
             let even = (turn as f64 + 0.5) / (count * pacers) as f64 * self.period;
-            self.lanes[lane] =
-                Lane { due: if self.rng.is_some() { self.gap() } else { even }, asleep: false };
+            let first = if self.rng.is_some() { self.gap() } else { even };
+            self.lanes[lane] = Lane::default();
+            self.postpone(lane, first);
         }
     }
 
     /// When the lane's next request was due, if that time has come. Otherwise the lane sleeps until
     /// [`Self::poll_due`] names it.
+    #[inline]
     pub fn claim(&mut self, lane: usize, now: Moment) -> Option<Moment> {
-        let due = self.due(lane);
-        if due > now && !std::mem::replace(&mut self.lanes[lane].asleep, true) {
-            self.sleepers.push(Reverse((due, lane)));
+        let Lane { due, asleep, .. } = self.lanes[lane];
+        if due > now && !asleep {
+            self.put_to_sleep(lane);
         }
         (due <= now).then_some(due)
     }
 
     /// The request that was claimed has been made.
     pub fn advance(&mut self, lane: usize) {
-        self.lanes[lane].due += self.gap();
+        let gap = self.gap();
+        self.postpone(lane, gap);
     }
 
     pub fn is_asleep(&self, lane: usize) -> bool {
@@ -78,17 +82,29 @@ impl Pacer {
     }
 
     /// Wakes a sleeping lane whose time has come.
+    #[inline]
     pub fn poll_due(&mut self, now: Moment) -> Option<usize> {
-        if self.next_due() > now {
-            return None;
-        }
+        if self.next_due() > now { None } else { self.wake_first() }
+    }
+
+    /// The heap's code stays out of line, here and below, because most calls of the pacer do not need it.
+    #[inline(never)]
+    fn put_to_sleep(&mut self, lane: usize) {
+        self.lanes[lane].asleep = true;
+        self.sleepers.push(Reverse((self.lanes[lane].due, lane)));
+    }
+
+    #[inline(never)]
+    fn wake_first(&mut self) -> Option<usize> {
         let Reverse((_, lane)) = self.sleepers.pop()?;
         self.lanes[lane].asleep = false;
         Some(lane)
     }
 
-    fn due(&self, lane: usize) -> Moment {
-        Moment(self.origin.0.saturating_add(self.lanes[lane].due as u64))
+    fn postpone(&mut self, lane: usize, nanos: f64) {
+        let lane = &mut self.lanes[lane];
+        lane.offset += nanos;
+        lane.due = Moment(self.origin.0.saturating_add(lane.offset as u64));
     }
 
     fn gap(&mut self) -> f64 {

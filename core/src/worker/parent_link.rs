@@ -244,8 +244,8 @@ impl<'a, W: Env> ParentLink<'a, W> {
         Self { env, slot, control, serial: 0, resets: 0, nudges: 0, pings: 0, next_heartbeat: Moment::ZERO }
     }
 
-    /// Whether [`Self::read_command`] must be called. It must also be after a wait that brought nothing,
-    /// since a signal may have ended that.
+    /// Whether [`Self::read_command`] must be called. It must also be after a wait that ended early and
+    /// brought nothing, since a signal may have ended that.
     #[inline]
     pub fn is_due(&self, now: Moment) -> bool {
         now >= self.next_heartbeat || self.control.serial.load(Acquire) != self.serial

@@ -154,7 +154,8 @@ impl<'a, T: Transport, W: Env> Task<'a, T, W> {
         if let Some(bursts) = &mut self.bursts {
             bursts.advance(&mut self.engine).cannot("use the semaphores")?;
         }
-        Ok(if !received || self.parent.is_due(self.now) { self.poll_parent() } else { None })
+        let may_be_signalled = !received && self.now < deadline;
+        Ok(if may_be_signalled || self.parent.is_due(self.now) { self.poll_parent() } else { None })
     }
 
     #[inline(always)]

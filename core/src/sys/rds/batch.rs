@@ -83,7 +83,7 @@ impl Batch {
     }
 
     #[inline]
-    fn clear(&mut self) {
+    pub fn clear(&mut self) {
         self.headers[..std::mem::take(&mut self.filled)].iter_mut().for_each(rearm);
     }
 

@@ -227,7 +227,19 @@ impl Rds {
         }
     }
 
-    /// Waits in every case but the common one, in which only an arrival can give the task work.
+    /// Waits for an arrival until the deadline, which in a paced run is when the next request is due. A wait
+    /// that brings nothing ends without a receive, because that call would make the request late.
+    #[inline(never)]
+    fn wait_for_arrival(&mut self, deadline: Moment) -> Result<()> {
+        let fds = &mut [PollFd::new(self.socket.as_fd(), PollFlags::POLLIN)];
+        if deadline != Moment::ZERO && !crate::sys::poll(fds, deadline).cannot("poll the RDS socket")? {
+            self.batch.clear();
+            return Ok(());
+        }
+        self.socket.receive(&mut self.batch, ReadMode::Poll).cannot("receive from the RDS socket")
+    }
+
+    /// Waits when something other than an arrival can give the task work.
     #[inline(never)]
     fn wait_for_more(&mut self, now: Moment, deadline: Moment) -> Result<()> {
         let mut deadline = deadline.min(self.handshake.advance(&self.socket, now)?);
@@ -326,10 +338,12 @@ impl Transport for Rds {
         // A blocking receive does not wake for zero-copy completions.
         let only_arrivals =
             !self.full && self.congested.is_empty() && self.zero_copy.is_none() && self.is_established();
-        if only_arrivals && deadline == Moment::NEVER && self.needless_retries.is_empty() {
+        if !only_arrivals || !self.needless_retries.is_empty() {
+            self.wait_for_more(now, deadline)
+        } else if deadline == Moment::NEVER {
             self.socket.receive(&mut self.batch, ReadMode::Block).cannot("receive from the RDS socket")
         } else {
-            self.wait_for_more(now, deadline)
+            self.wait_for_arrival(deadline)
         }
     }
 

@@ -73,8 +73,13 @@ impl Task {
 
     #[track_caller]
     fn expect(&mut self, events: &[Event<'_>]) {
+        self.expect_by(Moment::ZERO, events);
+    }
+
+    #[track_caller]
+    fn expect_by(&mut self, deadline: Moment, events: &[Event<'_>]) {
         let mut events = events.iter();
-        self.rds.wait(Moment::now(), Moment::ZERO, &mut self.memory).unwrap();
+        self.rds.wait(Moment::now(), deadline, &mut self.memory).unwrap();
         self.rds.deliver(&mut self.memory, |event, _| assert_eq!(Some(&event), events.next())).unwrap();
         assert_eq!(events.next(), None);
     }
@@ -189,6 +194,23 @@ fn the_count_of_queued_bytes_is_not_taken_for_a_zero_copy_cookie() {
     let message =
         |bytes, cookie| Event::Message { peer: TaskId(0), bytes, cookie: Cookie::from_wire(cookie) };
     task.expect(&[message(b"one", COOKIE), message(b"two", 0)]);
+}
+
+#[test]
+fn a_wait_that_times_out_makes_no_receive_and_repeats_no_message() {
+    let mut task = Task::new(false);
+    let arrive = |data: &[u8]| {
+        let datagram = Datagram { from: address(PEER), data: data.into(), cookie: None };
+        with_socket(|socket| socket.datagrams.push_back(datagram));
+    };
+    let message = |bytes| [Event::Message { peer: TaskId(0), bytes, cookie: None }];
+    arrive(b"one");
+    task.expect_by(Moment::now(), &message(b"one"));
+    // The fake's descriptor is an eventfd, which no longer polls as readable once it has been read.
+    nix::unistd::read(&task.rds.socket, &mut [0; 8]).unwrap();
+    arrive(b"two");
+    task.expect_by(Moment::now(), &[]);
+    task.expect(&message(b"two"));
 }
 
 #[test]
