@@ -13,6 +13,10 @@ pub enum Target {
 /// One figure from each round.
 pub struct Series(pub Vec<f64>);
 
+pub fn rounds() -> usize {
+    std::env::var("RDS_STRESS_ROUNDS").ok().and_then(|rounds| rounds.parse().ok()).unwrap_or(5).max(1)
+}
+
 /// Measures the programs in turn, round after round, so that drift reaches them all alike.
 pub fn alternate<const N: usize>(programs: [&dyn Fn() -> Result<f64>; N]) -> Result<[Series; N]> {
     alternate_more(1, programs)
@@ -23,13 +27,8 @@ pub fn alternate_more<const N: usize>(
     factor: usize,
     programs: [&dyn Fn() -> Result<f64>; N],
 ) -> Result<[Series; N]> {
-    let rounds = std::env::var("RDS_STRESS_ROUNDS")
-        .ok()
-        .and_then(|rounds| rounds.parse().ok())
-        .unwrap_or(5usize)
-        .max(1);
     let mut all = [(); N].map(|()| Series(Vec::new()));
-    for _ in 0..factor * rounds {
+    for _ in 0..factor * rounds() {
         for (series, program) in all.iter_mut().zip(programs) {
             series.0.push(program()?);
         }
