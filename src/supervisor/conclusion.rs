@@ -138,7 +138,7 @@ impl Supervisor<'_, '_> {
         {
             return Err(Failure::interrupted(signal));
         }
-        verdict::judge_own(summary, self.profile, self.fault_log.first.as_deref())?;
+        verdict::judge_own(summary, self.profile, self.fault_log.first.as_deref(), self.signal())?;
         match drain {
             _ if !measured_nothing => {}
             // Every request was answered in the end, so the run was only shorter than a round trip.

@@ -19,8 +19,13 @@ pub fn count_everything(pool: &WorkerPool, workers: Range<usize>, summary: &mut 
     summary.failed_sends = failed.into_iter().filter(|(_, count)| *count > 0).collect();
 }
 
-/// What one end can tell by itself.
-pub fn judge_own(summary: &Summary, profile: &Profile, first_fault: Option<&str>) -> Result<()> {
+/// What one end can tell by itself. `signal` is the one that ended the run, if any did.
+pub fn judge_own(
+    summary: &Summary,
+    profile: &Profile,
+    first_fault: Option<&str>,
+    signal: Option<u8>,
+) -> Result<()> {
     let totals = summary.totals;
     if summary.faults.any() {
         let first = first_fault.map(|fault| format!("; the first: {fault}")).unwrap_or_default();
@@ -28,7 +33,8 @@ pub fn judge_own(summary: &Summary, profile: &Profile, first_fault: Option<&str>
     } else if totals == Totals::default()
         && profile.target_rate.is_some_and(|rate| rate * summary.traffic.seconds < 1.0 || profile.poisson)
     {
-        Err(Failure::new("no exchange was completed, since no request fell due").cure("raise -T or the rate"))
+        let too_short = Failure::new("no exchange was completed, since no request fell due");
+        Err(signal.map_or(too_short.cure("raise -T or the rate"), Failure::interrupted))
     } else if totals.exchanges() == 0 {
         Err(Failure::new(format!(
             "no exchange was completed ({} requests sent, {} received)",
@@ -41,9 +47,11 @@ pub fn judge_own(summary: &Summary, profile: &Profile, first_fault: Option<&str>
     {
         Err(Failure::new("every RDMA operation ended in a remote error"))
     } else {
-        profile.flows.iter().zip(&summary.flows).try_for_each(|(flow, own)| {
-            judge_own(&own.as_summary(), &flow.profile, None).map_err(within_flow(Some(&flow.name)))
-        })
+        let failures = profile.flows.iter().zip(&summary.flows).filter_map(|(flow, own)| {
+            judge_own(&own.as_summary(), &flow.profile, None, signal).err().map(within_flow(Some(&flow.name)))
+        });
+        // A flow that was only cut short must not hide the failure of a later one.
+        failures.min_by_key(|failure| failure.status().is_signal()).map_or(Ok(()), Err)
     }
 }
 

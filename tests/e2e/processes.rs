@@ -40,6 +40,19 @@ fn a_timed_run_cut_short_exits_with_128_plus_the_signal_at_both_ends() {
 }
 
 #[test]
+fn a_paced_run_cut_short_before_its_first_request_is_not_called_broken() {
+    for pace in ["--rate 0.001", "--flow=-d1 --flow=--rate=0.001"] {
+        let ends = Ends::start(&format!("--json --interval 100ms -T 1h {pace}"), "--json");
+        // Any run that is cut short in its first second is excused, so this one has to outlast that.
+        ends.active.wait_for("two seconds", |output| (output.intervals().len() > 20).then_some(()));
+        ends.active.signal(Signal::SIGINT);
+        for end in ends.finish() {
+            end.exits(130).complains("cut short by SIGINT");
+        }
+    }
+}
+
+#[test]
 fn ctrl_c_on_a_local_run_reaches_both_ends_at_once_and_prints_the_average() {
     for (time, status) in [("0", 0), ("1h", 130)] {
         let run =
