@@ -17,8 +17,9 @@ struct Counts {
 
 /// These are enough to fill deep windows many times, even in the shorter run.
 const MANY: Counts = Counts { short: 16384, long: 32768 };
-/// Two paced runs need not cost the same for each request. So the shorter one has little more than the set-up,
-/// and the requests that fall behind their schedule while callgrind translates the task's code.
+/// These are for paced runs and the plain ones that they are compared with. What a paced request costs differs
+/// from run to run, so subtracting many of them would distort the count. The shorter run has little more than
+/// the set-up, and the requests that fall behind their schedule while callgrind translates the task's code.
 const FEW: Counts = Counts { short: 1024, long: 9216 };
 
 /// The limit for plain traffic. Runs with options are held to a ratio instead.
