@@ -107,7 +107,7 @@ _rds__stress() {
 
     case "${cmd}" in
         rds__stress)
-            opts="-r -s -p -q -a -d -t -o -Q -v -V -D -I -M -T -c -z -R -g -h --version --local --lab --netem --reset --recv-addr --send-addr --port --connect-retries --connect-timeout --transport --req-bytes --sizes --ack-bytes --depth --tasks --one-way --tos --verify --async --use-cong-monitor --disable-inq --always-bursty --sync-always-bursty --busy-poll --cold --breakdown --trace --rdma-bytes --rdma-buffers --rdma-mode --rdma-use-once --rdma-use-get-mr --rdma-cache-mrs --rdma-use-fence --rdma-use-notify --rdma-alignment --rdma-key-o-meter --reset-every --keep-going --inject --seed --flow --alone --time --count --warmup --interval --rate --bandwidth --poisson --stall-timeout --cpus --peer-cpus --max-memory --repeat --precision --max-repeats --find-rate --sweep --report-cpu --show-outliers --show-latency --per-task --json --output --hdr-log --label --min-rate --max-rtt --max-resets --max-outage --ignore-kernel-log --report-summary --show-params --show-perfdata --show-histogram --persist --accept-timeout --allow --rtprio --lgrpid --cancel-sent-to --abort-after --tether --help check mesh suite compare report verbs help"
+            opts="-r -s -p -q -a -d -t -o -Q -v -V -D -I -M -T -c -z -R -g -h --version --local --lab --netem --reset --recv-addr --send-addr --port --connect-retries --connect-timeout --transport --req-bytes --sizes --ack-bytes --depth --tasks --one-way --tos --verify --async --use-cong-monitor --disable-inq --always-bursty --sync-always-bursty --busy-poll --cold --breakdown --trace --rdma-bytes --rdma-buffers --rdma-mode --rdma-use-once --rdma-use-get-mr --rdma-cache-mrs --rdma-use-fence --rdma-use-notify --rdma-alignment --rdma-key-o-meter --reset-every --keep-going --inject --seed --flow --alone --time --count --warmup --interval --rate --bandwidth --poisson --stall-timeout --cpus --peer-cpus --max-memory --repeat --precision --max-repeats --find-rate --sweep --report-cpu --show-outliers --show-latency --per-task --json --output --hdr-log --label --min-rate --max-rtt --max-resets --max-outage --ignore-kernel-log --share-kernel-log --report-summary --show-params --show-perfdata --show-histogram --persist --accept-timeout --allow --rtprio --lgrpid --cancel-sent-to --abort-after --tether --help check mesh suite compare report verbs help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 1 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -813,7 +813,7 @@ _rds__stress() {
             return 0
             ;;
         rds__stress__subcmd__verbs__subcmd__bw)
-            opts="-q -t -d -I -v -Q -r -s -p -T -c -h --op --ud --size --queue-pairs --connecting --tx-depth --rx-depth --cq-per-qp --srq --outstanding-reads --max-inline --sweep --to --from --verify --tos --no-relaxed-ordering --wait --retry-count --ack-timeout --rnr-retry --rnr-timer --recv-addr --send-addr --port --connect-retries --connect-timeout --time --count --warmup --interval --rate --bandwidth --poisson --stall-timeout --cpus --peer-cpus --max-memory --repeat --precision --max-repeats --find-rate --report-cpu --show-outliers --show-latency --per-task --json --output --hdr-log --label --min-rate --max-rtt --max-resets --max-outage --ignore-kernel-log --help"
+            opts="-q -t -d -I -v -Q -r -s -p -T -c -h --op --ud --size --queue-pairs --connecting --tx-depth --rx-depth --cq-per-qp --srq --outstanding-reads --max-inline --sweep --to --from --verify --tos --no-relaxed-ordering --wait --retry-count --ack-timeout --rnr-retry --rnr-timer --recv-addr --send-addr --port --connect-retries --connect-timeout --time --count --warmup --interval --rate --bandwidth --poisson --stall-timeout --cpus --peer-cpus --max-memory --repeat --precision --max-repeats --find-rate --report-cpu --show-outliers --show-latency --per-task --json --output --hdr-log --label --min-rate --max-rtt --max-resets --max-outage --ignore-kernel-log --share-kernel-log --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -1035,7 +1035,7 @@ _rds__stress() {
             return 0
             ;;
         rds__stress__subcmd__verbs__subcmd__connect)
-            opts="-n -Q -r -s -p -T -c -h --connections --resolve-retries --tos --to --from --recv-addr --send-addr --port --connect-retries --connect-timeout --time --count --warmup --interval --rate --bandwidth --poisson --stall-timeout --cpus --peer-cpus --max-memory --repeat --precision --max-repeats --find-rate --report-cpu --show-outliers --show-latency --per-task --json --output --hdr-log --label --min-rate --max-rtt --max-resets --max-outage --ignore-kernel-log --help"
+            opts="-n -Q -r -s -p -T -c -h --connections --resolve-retries --tos --to --from --recv-addr --send-addr --port --connect-retries --connect-timeout --time --count --warmup --interval --rate --bandwidth --poisson --stall-timeout --cpus --peer-cpus --max-memory --repeat --precision --max-repeats --find-rate --report-cpu --show-outliers --show-latency --per-task --json --output --hdr-log --label --min-rate --max-rtt --max-resets --max-outage --ignore-kernel-log --share-kernel-log --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -1197,7 +1197,7 @@ _rds__stress() {
             return 0
             ;;
         rds__stress__subcmd__verbs__subcmd__gather)
-            opts="-q -d -v -Q -r -s -p -T -c -h --size --records --method --delta --region-size --huge-pages --lock --zipf --theta --seed --peers --tx-depth --to --from --verify --tos --no-relaxed-ordering --wait --retry-count --ack-timeout --rnr-retry --rnr-timer --recv-addr --send-addr --port --connect-retries --connect-timeout --time --count --warmup --interval --rate --bandwidth --poisson --stall-timeout --cpus --peer-cpus --max-memory --repeat --precision --max-repeats --find-rate --report-cpu --show-outliers --show-latency --per-task --json --output --hdr-log --label --min-rate --max-rtt --max-resets --max-outage --ignore-kernel-log --help"
+            opts="-q -d -v -Q -r -s -p -T -c -h --size --records --method --delta --region-size --huge-pages --lock --zipf --theta --seed --peers --tx-depth --to --from --verify --tos --no-relaxed-ordering --wait --retry-count --ack-timeout --rnr-retry --rnr-timer --recv-addr --send-addr --port --connect-retries --connect-timeout --time --count --warmup --interval --rate --bandwidth --poisson --stall-timeout --cpus --peer-cpus --max-memory --repeat --precision --max-repeats --find-rate --report-cpu --show-outliers --show-latency --per-task --json --output --hdr-log --label --min-rate --max-rtt --max-resets --max-outage --ignore-kernel-log --share-kernel-log --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -1491,7 +1491,7 @@ _rds__stress() {
             return 0
             ;;
         rds__stress__subcmd__verbs__subcmd__lat)
-            opts="-q -a -I -v -Q -r -s -p -T -c -h --op --size --all --max-size --max-inline --sweep --to --from --verify --tos --no-relaxed-ordering --wait --retry-count --ack-timeout --rnr-retry --rnr-timer --recv-addr --send-addr --port --connect-retries --connect-timeout --time --count --warmup --interval --rate --bandwidth --poisson --stall-timeout --cpus --peer-cpus --max-memory --repeat --precision --max-repeats --find-rate --report-cpu --show-outliers --show-latency --per-task --json --output --hdr-log --label --min-rate --max-rtt --max-resets --max-outage --ignore-kernel-log --help"
+            opts="-q -a -I -v -Q -r -s -p -T -c -h --op --size --all --max-size --max-inline --sweep --to --from --verify --tos --no-relaxed-ordering --wait --retry-count --ack-timeout --rnr-retry --rnr-timer --recv-addr --send-addr --port --connect-retries --connect-timeout --time --count --warmup --interval --rate --bandwidth --poisson --stall-timeout --cpus --peer-cpus --max-memory --repeat --precision --max-repeats --find-rate --report-cpu --show-outliers --show-latency --per-task --json --output --hdr-log --label --min-rate --max-rtt --max-resets --max-outage --ignore-kernel-log --share-kernel-log --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0

@@ -1,6 +1,6 @@
 # Print an optspec for argparse to handle cmd's options that are independent of any subcommand.
 function __fish_rds_stress_global_optspecs
-    string join \n version local lab netem= reset r/recv-addr= s/send-addr= p/port= connect-retries= connect-timeout= transport= q/req-bytes= sizes= a/ack-bytes= d/depth= t/tasks= o/one-way Q/tos= v/verify async use-cong-monitor= disable-inq always-bursty sync-always-bursty busy-poll cold breakdown V/trace D/rdma-bytes= I/rdma-buffers= M/rdma-mode= rdma-use-once= rdma-use-get-mr= rdma-cache-mrs= rdma-use-fence= rdma-use-notify= rdma-alignment= rdma-key-o-meter reset-every= keep-going inject= seed= flow= alone T/time= count= warmup= interval= rate= bandwidth= poisson stall-timeout= cpus= peer-cpus= max-memory= repeat= precision= max-repeats= find-rate sweep= c/report-cpu show-outliers= show-latency per-task json output= hdr-log= label= min-rate= max-rtt= max-resets= max-outage= ignore-kernel-log z/report-summary show-params show-perfdata show-histogram persist accept-timeout= allow= R/rtprio g/lgrpid= cancel-sent-to abort-after= tether h/help
+    string join \n version local lab netem= reset r/recv-addr= s/send-addr= p/port= connect-retries= connect-timeout= transport= q/req-bytes= sizes= a/ack-bytes= d/depth= t/tasks= o/one-way Q/tos= v/verify async use-cong-monitor= disable-inq always-bursty sync-always-bursty busy-poll cold breakdown V/trace D/rdma-bytes= I/rdma-buffers= M/rdma-mode= rdma-use-once= rdma-use-get-mr= rdma-cache-mrs= rdma-use-fence= rdma-use-notify= rdma-alignment= rdma-key-o-meter reset-every= keep-going inject= seed= flow= alone T/time= count= warmup= interval= rate= bandwidth= poisson stall-timeout= cpus= peer-cpus= max-memory= repeat= precision= max-repeats= find-rate sweep= c/report-cpu show-outliers= show-latency per-task json output= hdr-log= label= min-rate= max-rtt= max-resets= max-outage= ignore-kernel-log share-kernel-log z/report-summary show-params show-perfdata show-histogram persist accept-timeout= allow= R/rtprio g/lgrpid= cancel-sent-to abort-after= tether h/help
 end
 
 function __fish_rds_stress_needs_command
@@ -104,6 +104,7 @@ complete -c rds-stress -n "__fish_rds_stress_needs_command" -l show-latency -d '
 complete -c rds-stress -n "__fish_rds_stress_needs_command" -l per-task -d 'Print each task\'s figures, with the slowest, the fastest and the spread'
 complete -c rds-stress -n "__fish_rds_stress_needs_command" -l json -d 'Write JSON Lines to stdout, and nothing else'
 complete -c rds-stress -n "__fish_rds_stress_needs_command" -l ignore-kernel-log -d 'Do not watch this end\'s kernel log for warnings in RDS and RDMA code'
+complete -c rds-stress -n "__fish_rds_stress_needs_command" -l share-kernel-log -d 'At a passive end, send every client what the kernel logs during its run'
 complete -c rds-stress -n "__fish_rds_stress_needs_command" -s z -l report-summary -d 'Print only the summary, with no rows'
 complete -c rds-stress -n "__fish_rds_stress_needs_command" -l show-params -d 'Print the main options before the run'
 complete -c rds-stress -n "__fish_rds_stress_needs_command" -l show-perfdata -d 'Print comma-separated lines with the kernel\'s counters in place of the rows'
@@ -244,6 +245,7 @@ complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_
 complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from bw" -l per-task -d 'Print each task\'s figures, with the slowest, the fastest and the spread'
 complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from bw" -l json -d 'Write JSON Lines to stdout, and nothing else'
 complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from bw" -l ignore-kernel-log -d 'Do not watch this end\'s kernel log for warnings in RDS and RDMA code'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from bw" -l share-kernel-log -d 'At a passive end, send every client what the kernel logs during its run'
 complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from bw" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from lat" -l op -d 'The operation' -r -f -a "send\t''
 write\t''
@@ -298,6 +300,7 @@ complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_
 complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from lat" -l per-task -d 'Print each task\'s figures, with the slowest, the fastest and the spread'
 complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from lat" -l json -d 'Write JSON Lines to stdout, and nothing else'
 complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from lat" -l ignore-kernel-log -d 'Do not watch this end\'s kernel log for warnings in RDS and RDMA code'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from lat" -l share-kernel-log -d 'At a passive end, send every client what the kernel logs during its run'
 complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from lat" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from gather" -s q -l size -d 'Bytes in a record, as a list in which FIRST..LAST doubles' -r
 complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from gather" -l records -d 'Records in a message [default: 1..32, or 0..31 with --delta, within the device\'s limit]' -r
@@ -356,6 +359,7 @@ complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_
 complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from gather" -l per-task -d 'Print each task\'s figures, with the slowest, the fastest and the spread'
 complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from gather" -l json -d 'Write JSON Lines to stdout, and nothing else'
 complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from gather" -l ignore-kernel-log -d 'Do not watch this end\'s kernel log for warnings in RDS and RDMA code'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from gather" -l share-kernel-log -d 'At a passive end, send every client what the kernel logs during its run'
 complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from gather" -s h -l help -d 'Print help (see more with \'--help\')'
 complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from connect" -s n -l connections -d 'Connections to open at once' -r
 complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from connect" -l resolve-retries -d 'Try again this often to resolve an address or a route' -r
@@ -395,6 +399,7 @@ complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_
 complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from connect" -l per-task -d 'Print each task\'s figures, with the slowest, the fastest and the spread'
 complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from connect" -l json -d 'Write JSON Lines to stdout, and nothing else'
 complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from connect" -l ignore-kernel-log -d 'Do not watch this end\'s kernel log for warnings in RDS and RDMA code'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from connect" -l share-kernel-log -d 'At a passive end, send every client what the kernel logs during its run'
 complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from connect" -s h -l help -d 'Print help'
 complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from help" -f -a "bw" -d 'Streaming bandwidth'
 complete -c rds-stress -n "__fish_rds_stress_using_subcommand verbs; and __fish_seen_subcommand_from help" -f -a "lat" -d 'The time from posting one operation to its completion [default: --count 1000]'

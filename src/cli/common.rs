@@ -211,6 +211,9 @@ pub struct ResultArgs {
     /// Do not watch this end's kernel log for warnings in RDS and RDMA code
     #[arg(long)]
     ignore_kernel_log: bool,
+    /// At a passive end, send every client what the kernel logs during its run
+    #[arg(long)]
+    share_kernel_log: bool,
 }
 
 impl ResultArgs {
@@ -233,6 +236,7 @@ impl ResultArgs {
             max_memory: load.max_memory,
             gates: self.gates(),
             ignore_kernel_log: self.ignore_kernel_log,
+            share_kernel_log: self.share_kernel_log,
             command_line: std::env::args_os().skip(1).map(|word| word.to_string_lossy().into()).collect(),
             show_outliers: self.show_outliers.filter(|limit| !limit.is_zero()),
             stall_timeout: load.stall_timeout,

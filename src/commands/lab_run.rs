@@ -36,6 +36,7 @@ pub fn run(end: &mut Endpoint, mut job: Job<Plan>, netem: Option<&str>) -> Resul
     let impaired = netem.map_or(String::new(), |netem| format!(", with netem {}", printable(netem)));
     end.reporter.notice(format!("local run in the lab, on {name}{impaired}"));
     end.preferences.transport_is_named = true;
+    end.preferences.is_in_lab = true;
     let (active, passive) = (link.active, link.passive);
     let acceptor =
         passive.within(|| Acceptor::open(Some(passive.address), 0, vec![active.ip().into()]))??;

@@ -43,7 +43,8 @@ impl Supervisor<'_, '_> {
             .and_then(|()| self.judge_own(&mut summary, drain));
         summary.set_verdict(own.as_ref().copied());
         let aborted = drain == Drain::Skipped;
-        self.session.peer.send(&Message::Result { summary: summary.clone().into(), aborted });
+        let shared = self.kernel_watch.summary_for_peer(&summary);
+        self.session.peer.send(&Message::Result { summary: shared.into(), aborted });
         // A peer that is settling, or waiting for a late message, needs our tasks until it has sent its result.
         if aborts_soundly {
             self.pool.shut_down();

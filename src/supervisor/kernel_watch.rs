@@ -2,29 +2,29 @@
 //! run's failure. The runs on one control connection read the log with one watcher, one after the
 //! other, so each report belongs to exactly one of them.
 
-use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::event_loop::Supervisor;
 use super::{Profile, Session};
-use crate::host::kernel_log::{LogEntry, LogWatcher};
-use crate::record::kernel_log::{KernelCode, KernelEvent, KernelLog, KernelReport, KernelWarning};
-use crate::record::{EventKind, Summary, Warning};
+use crate::host::kernel_log::{Condenser, LogEntry, LogWatcher};
+use crate::record::kernel_log::{KernelEvent, KernelLog, KernelReport, KernelWarning, LogTopic, ReportKind};
+use crate::record::{EventKind, Role, Summary, Warning};
 use crate::sys::time::Moment;
 use crate::util::failure::{Failure, Result};
 use crate::util::text::plural;
 
 const EVENTS_PER_PERIOD: u32 = 20;
+/// Messages about other things get events only while fewer than this many are spent.
+const UNRELATED_PER_PERIOD: u32 = 5;
 const RATION_PERIOD: Duration = Duration::from_secs(10);
-const MESSAGES_KEPT: usize = 40;
-const REPORTS_KEPT: usize = 5;
 
 pub struct KernelWatch {
     /// There is none with `--ignore-kernel-log`.
     pub watcher: Option<LogWatcher>,
-    log: KernelLog,
-    /// The lines of the latest messages and of the latest report.
-    messages: VecDeque<String>,
+    condenser: Condenser,
+    /// The peer is to learn nothing of the log but the kind of report that failed the run.
+    is_private: bool,
+    is_in_lab: bool,
     latest_report: Vec<String>,
     /// The first report that fails the run.
     fatal: Option<KernelReport>,
@@ -34,12 +34,17 @@ pub struct KernelWatch {
 
 impl KernelWatch {
     pub fn new(session: &mut Session<'_>) -> Self {
-        let watcher = (!session.preferences.ignore_kernel_log)
+        let preferences = session.preferences;
+        let mut watcher = (!preferences.ignore_kernel_log)
             .then(|| session.log_watcher.take().unwrap_or_else(LogWatcher::open));
+        if let Some(watcher) = &mut watcher {
+            watcher.follow_devices_of(session.peer.local_address());
+        }
         let mut watch = Self {
             watcher,
-            log: KernelLog::default(),
-            messages: VecDeque::new(),
+            condenser: Condenser::default(),
+            is_private: session.role == Role::Passive && !preferences.share_kernel_log,
+            is_in_lab: preferences.is_in_lab,
             latest_report: Vec::new(),
             fatal: None,
             has_stopped_run: false,
@@ -49,52 +54,79 @@ impl KernelWatch {
         watch
     }
 
-    fn note_unseen(&mut self) {
-        let Some(unseen) = self.watcher.as_mut().map(LogWatcher::take_unseen) else { return };
-        (self.log.watched, self.log.not_watched_because) = (unseen.unreadable.is_none(), unseen.unreadable);
-        self.log.records_lost += unseen.lost;
-        self.log.new_warnings += unseen.change.warnings;
-        self.log.new_taints.extend(unseen.change.taints.into_iter().map(String::from));
+    /// This end's summary as the peer may see it. Anyone who can connect is a passive end's client, and
+    /// the log has other users' addresses and the kernel's own.
+    pub fn summary_for_peer(&self, summary: &Summary) -> Summary {
+        let mut shared = summary.clone();
+        if self.is_private {
+            shared.kernel_log = shared.kernel_log.map(|log| KernelLog {
+                watched: log.watched,
+                not_watched_because: log.not_watched_because,
+                records_lost: log.records_lost,
+                reports: self.fatal.iter().map(KernelReport::without_text).collect(),
+                ..KernelLog::default()
+            });
+            shared.warnings.retain(|warning| !matches!(warning, Warning::Kernel(_)));
+            shared.evidence.iter_mut().for_each(|evidence| evidence.kernel_log.clear());
+        }
+        shared
     }
 
-    /// Keeps an entry for the summary, and returns its event and the event's text if the ration allows.
-    fn record(&mut self, entry: LogEntry, profile: &Profile, now: Moment) -> Option<(KernelEvent, String)> {
-        match entry {
-            LogEntry::Message { topic, line } => {
-                self.messages.push_back(line.to_string());
-                if self.messages.len() > MESSAGES_KEPT {
-                    self.messages.pop_front();
-                    self.log.lines_left_out += 1;
-                }
-                let text = format!("the kernel logged \"{}\"", line.text);
-                self.ration.admit(now).then(|| (KernelEvent::Message { topic, line: line.to_string() }, text))
-            }
-            LogEntry::Report(report) => {
-                let fails_run = profile.kernel_rds && report.code != KernelCode::Other;
-                let is_first_fatal = fails_run && self.fatal.is_none();
-                let is_kept = is_first_fatal || self.log.reports.len() < REPORTS_KEPT;
-                if is_first_fatal {
-                    self.fatal = Some(report.clone());
-                }
-                if is_kept {
-                    self.log.reports.push(report.clone());
-                } else {
-                    self.log.reports_left_out += 1;
-                }
-                let event = KernelEvent::Report { kind: report.kind, code: report.code, fails_run };
-                let text = report.to_string();
-                self.latest_report = report.lines;
-                // A flood of messages must not cost the first reports their events.
-                (is_kept || self.ration.admit(now)).then_some((event, text))
-            }
+    fn note_unseen(&mut self) {
+        if let Some(watcher) = &mut self.watcher {
+            self.condenser.add_unseen(watcher.take_unseen());
         }
     }
 
+    /// In the lab all faults are the run's, whoever's code they name.
+    fn fails_run(&self, report: &KernelReport, profile: &Profile) -> bool {
+        if self.is_in_lab {
+            report.kind != ReportKind::FailedAllocation
+        } else {
+            profile.kernel_rds && report.blames_rds_or_rdma()
+        }
+    }
+
+    /// Keeps an entry for the summary, and returns the events that the ration allows, with their texts.
+    fn record(&mut self, entry: LogEntry, profile: &Profile, now: Moment) -> Vec<(EventKind, String)> {
+        let is_kept = self.condenser.add(&entry);
+        let mut events = Vec::new();
+        match entry {
+            LogEntry::Message { topic, line } => {
+                let limit = if topic == LogTopic::Other { UNRELATED_PER_PERIOD } else { EVENTS_PER_PERIOD };
+                if self.ration.admit(now, limit) {
+                    let event = KernelEvent::Message { topic, line: line.to_string() };
+                    events.push((EventKind::Kernel(event), format!("the kernel logged \"{}\"", line.text)));
+                }
+            }
+            LogEntry::Report(report) => {
+                let fails_run = self.fails_run(&report, profile);
+                // A flood of messages must not cost the first reports their events.
+                if is_kept || self.ration.admit(now, EVENTS_PER_PERIOD) {
+                    let event = KernelEvent::Report { kind: report.kind, code: report.code, fails_run };
+                    events.push((EventKind::Kernel(event), report.to_string()));
+                }
+                if fails_run && self.fatal.is_none() {
+                    // The failure will not quote the headline, so this end's own output has to.
+                    events.extend(self.is_private.then(|| (EventKind::Warning, report.to_string())));
+                    self.fatal = Some(report.clone());
+                }
+                self.latest_report = report.lines;
+            }
+        }
+        events
+    }
+
+    /// A failure reaches the peer in several ways, so that of a private log quotes nothing from it.
     fn verdict(&self) -> Result<()> {
-        self.fatal.as_ref().map_or(Ok(()), |report| {
-            Err(Failure::new(report)
-                .cure("see dmesg on that host for the trace, or give that end --ignore-kernel-log"))
-        })
+        match &self.fatal {
+            None => Ok(()),
+            Some(report) if self.is_private => Err(Failure::new(report.without_text()).cure(
+                "see the passive end's output or its host's dmesg, or give that end --share-kernel-log",
+            )),
+            Some(report) => Err(Failure::new(report)
+                .cure("see dmesg on that host for the trace, or give that end --ignore-kernel-log")),
+        }
     }
 }
 
@@ -111,11 +143,11 @@ impl EventRation {
         self.period_end.is_none_or(|end| now >= end)
     }
 
-    fn admit(&mut self, now: Moment) -> bool {
+    fn admit(&mut self, now: Moment, limit: u32) -> bool {
         if self.is_period_over(now) {
             (self.period_end, self.spent) = (Some(now + RATION_PERIOD), 0);
         }
-        let is_admitted = self.spent < EVENTS_PER_PERIOD;
+        let is_admitted = self.spent < limit;
         self.spent += u32::from(is_admitted);
         self.left_out += u64::from(!is_admitted);
         is_admitted
@@ -123,7 +155,7 @@ impl EventRation {
 }
 
 impl Supervisor<'_, '_> {
-    /// It is called on every tick, and fails the run, once, for a report from RDS or RDMA code.
+    /// It is called on every tick, and fails the run, once, for a report that is to fail it.
     /// With `--keep-going` that is left to [`Self::finish_kernel_log`].
     pub fn watch_kernel_log(&mut self) -> Result<()> {
         if self.kernel_watch.ration.is_period_over(self.now()) {
@@ -152,13 +184,13 @@ impl Supervisor<'_, '_> {
         self.read_kernel_log(LogWatcher::poll);
         let watch = &self.kernel_watch;
         let report = watch.fatal.as_ref().map_or(&watch.latest_report, |report| &report.lines);
-        watch.messages.iter().chain(report).cloned().collect()
+        watch.condenser.log().lines.into_iter().chain(report.iter().cloned()).collect()
     }
 
     /// It may be called several times on one summary.
     pub fn summarise_kernel_log(&self, summary: &mut Summary) {
         let watch = &self.kernel_watch;
-        let log = KernelLog { lines: watch.messages.clone().into(), ..watch.log.clone() };
+        let log = watch.condenser.log();
         let ours = log.warnings();
         let theirs =
             summary.peer.iter().filter_map(|peer| peer.kernel_log.as_ref()).flat_map(KernelLog::warnings);
@@ -167,8 +199,10 @@ impl Supervisor<'_, '_> {
         let at_peer = Vec::from_iter(only_theirs.map(|warning| KernelWarning::AtPeer(warning.into())));
         // A run that does not use the kernel's RDS cannot fail by the log, so a gap in the watch
         // is no reason to doubt it.
-        let warnings =
-            ours.into_iter().chain(at_peer).filter(|it| it.is_finding() || self.profile.kernel_rds);
+        let warnings = ours
+            .into_iter()
+            .chain(at_peer)
+            .filter(|it| it.is_finding() || self.profile.kernel_rds || watch.is_in_lab);
         summary.warnings.retain(|warning| !matches!(warning, Warning::Kernel(_)));
         summary.warnings.extend(warnings.map(Warning::Kernel));
         summary.kernel_log = watch.watcher.is_some().then_some(log);
@@ -177,8 +211,8 @@ impl Supervisor<'_, '_> {
     fn read_kernel_log(&mut self, read: fn(&mut LogWatcher) -> Vec<LogEntry>) {
         for entry in self.kernel_watch.watcher.as_mut().map(read).unwrap_or_default() {
             let now = self.now();
-            if let Some((event, text)) = self.kernel_watch.record(entry, self.profile, now) {
-                self.report(EventKind::Kernel(event), now, text);
+            for (kind, text) in self.kernel_watch.record(entry, self.profile, now) {
+                self.report(kind, now, text);
             }
         }
     }
@@ -200,7 +234,7 @@ mod tests {
     fn each_period_has_its_own_ration_of_events() {
         let mut ration = EventRation::default();
         for now in [Moment::ZERO, Moment::ZERO + RATION_PERIOD] {
-            assert_eq!((0..50).filter(|_| ration.admit(now)).count(), 20);
+            assert_eq!((0..50).filter(|_| ration.admit(now, EVENTS_PER_PERIOD)).count(), 20);
         }
         assert_eq!(ration.left_out, 60);
     }

@@ -66,6 +66,10 @@ pub struct Preferences {
     /// No results go to a file, so an endless run is pointless once nobody reads stdout.
     pub only_stdout: bool,
     pub ignore_kernel_log: bool,
+    /// A passive end sends its clients the lines of its kernel log.
+    pub share_kernel_log: bool,
+    /// The run is in the lab, where every fault that the kernel reports fails it.
+    pub is_in_lab: bool,
     /// The arguments that this end was started with.
     pub command_line: Vec<String>,
 }

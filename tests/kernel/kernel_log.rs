@@ -1,5 +1,5 @@
-//! The watch over the kernel log. A sound kernel makes no report in RDS, and lines that a program
-//! writes do not count, so for those tests an end gets a file in place of /dev/kmsg.
+//! The watch over the kernel log. A sound kernel makes no report in RDS, and one that is written to
+//! its log would reach both ends, so for those tests an end gets a file in place of /dev/kmsg.
 
 use std::io::Write;
 
@@ -15,6 +15,7 @@ use crate::support::Output;
 pub const TESTS: &[Test] = tests![
     the_kernels_messages_become_events_and_those_of_programs_do_not: [Rds],
     a_report_in_rds_at_the_passive_end_fails_both_ends: [Rds],
+    a_client_learns_only_the_kind_of_report_that_failed_its_run: [Rds],
     a_report_is_only_a_warning_on_soft_and_nothing_when_ignored: [Rds],
     with_keep_going_a_report_fails_the_run_at_its_end: [Rds],
     a_flood_of_messages_is_rationed_and_counted: [Rds],
@@ -58,7 +59,7 @@ fn warns(summary: &Summary, words: &str) -> bool {
 fn the_kernels_messages_become_events_and_those_of_programs_do_not() {
     let mut lab = Lab::enter();
     let ends = lab.loopback().start_endless("");
-    shell("echo 'kernel BUG at net/rds/not-the-kernel.c:1!' >/dev/kmsg");
+    shell("echo 'rds-stress[70]: kernel BUG at net/rds/not-the-kernel.c:1!' >/dev/kmsg");
     // A new adapter makes the kernel log lines about RDMA.
     lab.roce();
     let ends = ends.interrupt();
@@ -74,7 +75,8 @@ fn a_report_in_rds_at_the_passive_end_fails_both_ends() {
     let mut lab = Lab::enter();
     let mut link = lab.loopback();
     let log = MockLog::give_to(&mut link.passive);
-    let ends = link.start_endless("");
+    let ends = link.start_with("--json --share-kernel-log", "--json --warmup 0 --interval 0.2");
+    ends.wait_for_traffic();
     // Its end marker never comes.
     log.append(&RDS_WARNING[..=RDS_WARNING.trim_end().rfind('\n').unwrap()]);
     let ends = ends.finish();
@@ -85,6 +87,28 @@ fn a_report_in_rds_at_the_passive_end_fails_both_ends() {
         .complains(HEADLINE);
     let reports = ends.active.summary().peer.unwrap().kernel_log.unwrap().reports;
     assert!(reports[0].lines.iter().any(|line| line.contains("rds_tcp_data_recv+0x234")), "{reports:?}");
+}
+
+fn a_client_learns_only_the_kind_of_report_that_failed_its_run() {
+    const PRIVATE: [&str; 4] = ["198.51.100.7", "fs/inode.c", "net/rds/recv.c", "rds_tcp_data_recv"];
+    let mut lab = Lab::enter();
+    let mut link = lab.loopback();
+    let log = MockLog::give_to(&mut link.passive);
+    let ends = link.start_endless("");
+    log.append("4,246,0,-;RDS/tcp: send to 198.51.100.7 returned -32\n");
+    log.append("4,247,0,-;kernel BUG at fs/inode.c:1!\n4,248,0,-;---[ end trace 0 ]---\n");
+    log.append(RDS_WARNING);
+    let ends = ends.finish();
+    ends.passive.exits(1).complains(HEADLINE);
+    ends.active.exits(1).complains("at the peer: the kernel reported a warning in RDS code");
+    for words in PRIVATE {
+        assert!(ends.passive.stdout.contains(words), "{}", ends.passive);
+        assert!(
+            !ends.active.stdout.contains(words) && !ends.active.stderr.contains(words),
+            "{}",
+            ends.active
+        );
+    }
 }
 
 fn a_report_is_only_a_warning_on_soft_and_nothing_when_ignored() {

@@ -14,13 +14,17 @@ pub struct KernelLog {
     pub watched: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub not_watched_because: Option<String>,
-    /// The latest messages about RDS, RDMA and the link.
+    /// The latest messages about RDS, RDMA and the link, and any others of a warning's level or worse.
     pub lines: Vec<String>,
     /// How many such messages came before those.
     pub lines_left_out: u64,
     /// The first reports, and in any case the first that fails the run.
     pub reports: Vec<KernelReport>,
     pub reports_left_out: u64,
+    /// The first of these. They are apart from `reports`, because a sound kernel can run short of memory.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub failed_allocations: Vec<KernelReport>,
+    pub failed_allocations_left_out: u64,
     /// How many records of any kind were overwritten before they were read, at least.
     pub records_lost: u64,
     /// The growth of the kernel's count of warnings, if the log was not read in full.
@@ -29,25 +33,41 @@ pub struct KernelLog {
     pub new_taints: Vec<String>,
 }
 
-/// The kernel's account of a fault of its own, from its headline to the end of its stack traces.
+/// The kernel's account of a fault of its own, from its first line to the end of its stack traces.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct KernelReport {
     pub kind: ReportKind,
     pub code: KernelCode,
+    /// It is empty, as `lines` is, in the report of a peer that does not share its log.
     pub headline: String,
     /// In the form that `dmesg` prints.
     pub lines: Vec<String>,
 }
 
+impl KernelReport {
+    /// Whether it shows a fault in RDS or RDMA code, which fails any run on the kernel's RDS.
+    pub fn blames_rds_or_rdma(&self) -> bool {
+        self.kind != ReportKind::FailedAllocation && self.code != KernelCode::Other
+    }
+
+    /// What it is and whose, without a word of the log.
+    pub fn without_text(&self) -> Self {
+        Self { kind: self.kind, code: self.code, ..Self::default() }
+    }
+}
+
 impl fmt::Display for KernelReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let place = match self.code {
-            KernelCode::Rds => "in RDS code",
-            KernelCode::Rdma => "in RDMA code",
-            KernelCode::Other => "outside RDS and RDMA code",
+            KernelCode::Rds => " in RDS code",
+            KernelCode::Rdma => " in RDMA code",
+            // The kernel does not say who holds the reference.
+            KernelCode::Other if self.kind == ReportKind::Leak => "",
+            KernelCode::Other => " outside RDS and RDMA code",
         };
-        write!(f, "the kernel reported {} {place}: \"{}\"", self.kind.description(), self.headline)
+        write!(f, "the kernel reported {}{place}", self.kind.description())?;
+        if self.headline.is_empty() { Ok(()) } else { write!(f, ": \"{}\"", self.headline) }
     }
 }
 
@@ -64,6 +84,9 @@ pub enum ReportKind {
     HungTask,
     /// A soft or hard lockup, or an RCU stall.
     Lockup,
+    /// A network device cannot be removed, because a reference to it was never dropped.
+    Leak,
+    FailedAllocation,
     #[default]
     #[serde(other)]
     Unknown,
@@ -80,6 +103,8 @@ impl ReportKind {
             Self::Corruption => "a corrupt list or reference count",
             Self::HungTask => "a hung task",
             Self::Lockup => "a lockup",
+            Self::Leak => "a leak of a reference to a network device",
+            Self::FailedAllocation => "a failed allocation",
             Self::Unknown => "a fault",
         }
     }
@@ -115,6 +140,8 @@ pub enum LogTopic {
     Rds,
     Rdma,
     Link,
+    /// Anything else that the kernel found grave, or that a device unknown to us said.
+    Other,
     #[serde(other)]
     Unknown,
 }
@@ -163,14 +190,20 @@ pub enum KernelWarning {
 impl KernelLog {
     pub fn warnings(&self) -> Vec<KernelWarning> {
         let (warnings, taints) = (self.new_warnings, self.new_taints.clone());
+        let left_out = self.reports_left_out.saturating_add(self.failed_allocations_left_out);
         let others = [
-            (self.reports_left_out > 0)
-                .then_some(KernelWarning::ReportsLeftOut { count: self.reports_left_out }),
+            (left_out > 0).then_some(KernelWarning::ReportsLeftOut { count: left_out }),
             (warnings > 0 || !taints.is_empty()).then_some(KernelWarning::Unattributed { warnings, taints }),
             self.not_watched_because.clone().map(|reason| KernelWarning::NotWatched { reason }),
             (self.records_lost > 0).then_some(KernelWarning::RecordsLost { count: self.records_lost }),
         ];
-        self.reports.iter().cloned().map(KernelWarning::Report).chain(others.into_iter().flatten()).collect()
+        let reports = self.all_reports().cloned().map(KernelWarning::Report);
+        reports.chain(others.into_iter().flatten()).collect()
+    }
+
+    /// The reports of faults, and then those of failed allocations.
+    pub fn all_reports(&self) -> impl Iterator<Item = &KernelReport> {
+        self.reports.iter().chain(&self.failed_allocations)
     }
 }
 

@@ -54,7 +54,13 @@ impl MeshOptions {
         // A suite connects again after a test that it had to kill.
         let patience =
             if run.passive.persists { &["--persist"][..] } else { &["--accept-timeout", &timeout] };
-        self.command(&[], ["-r", to, "-p", &port].into_iter().chain(patience.iter().copied()).chain(allow))
+        self.command(
+            &[],
+            ["-r", to, "-p", &port, "--share-kernel-log"]
+                .into_iter()
+                .chain(patience.iter().copied())
+                .chain(allow),
+        )
     }
 
     pub(super) fn check_command(&self, run: &LinkRun) -> String {

@@ -154,7 +154,7 @@ fn write_counts(page: &mut TextPage, summary: &Summary, run: &RecordedRun) {
     let state = if log.watched {
         let lines = plural(log.lines_left_out.saturating_add(log.lines.len() as u64), "line");
         let reports = plural(log.reports_left_out.saturating_add(log.reports.len() as u64), "report");
-        format!("watched: {reports}, and {lines} about RDS, RDMA or the link")
+        format!("watched: {reports}, and {lines} of interest")
     } else {
         joined([Some("not watched".into()), log.not_watched_because.clone()])
     };
@@ -165,7 +165,7 @@ fn write_counts(page: &mut TextPage, summary: &Summary, run: &RecordedRun) {
         page.hanging("  | ", line);
     }
     for report in
-        log.reports.iter().take(MOST_WARNINGS).filter(|it| !it.lines.first().is_some_and(is_in_evidence))
+        log.all_reports().take(MOST_WARNINGS).filter(|it| !it.lines.first().is_some_and(is_in_evidence))
     {
         page.paragraph(&format!("At that end, {report}"));
         report.lines.iter().for_each(|line| page.hanging("  | ", line));

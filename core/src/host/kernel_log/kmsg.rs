@@ -1,5 +1,4 @@
-//! Reads /dev/kmsg from its end, without ever blocking. Every line that leaves here was written by
-//! the kernel itself, and is safe to print.
+//! Reads /dev/kmsg from its end, without ever blocking. Every line that leaves here is safe to print.
 
 use std::fmt;
 use std::fs::File;
@@ -15,9 +14,22 @@ const LONGEST_RECORD: usize = 8192;
 /// In characters. Only the list of modules is usually longer.
 const LONGEST_LINE: usize = 400;
 const DEVICE: u64 = libc::makedev(1, 11);
+const KERNEL_FACILITY: u64 = 0;
+/// What the kernel gives to a line that a program writes without naming a facility.
+const USER_FACILITY: u64 = 1;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+/// A syslog level. The lower it is, the graver the message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Level(pub u8);
+
+impl Level {
+    pub const WARNING: Self = Self(4);
+    pub const INFO: Self = Self(6);
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LogLine {
+    pub level: Level,
     /// By the kernel's own clock.
     pub since_boot: Duration,
     /// The task or CPU that wrote it, on kernels with `CONFIG_PRINTK_CALLER`.
@@ -89,19 +101,28 @@ impl<R: io::Read> Kmsg<R> {
         let (priority, sequence, micros) = (number()?, number()?, number()?);
         let expected = self.next_sequence.replace(sequence.saturating_add(1));
         self.lost = self.lost.saturating_add(sequence.saturating_sub(expected.unwrap_or(sequence)));
-        // The kernel's facility is 0, and it gives another to all that programs write. Their lines
-        // prove nothing about the kernel, and may be our own output, which a journal has forwarded.
-        if priority >> 3 != 0 {
+        // Root can replay a kernel's lines by writing them to the device, and those count. What a program
+        // logs under its own name does not: it may be our own output, which a journal has forwarded.
+        let facility = priority >> 3;
+        let is_replayed = facility == USER_FACILITY && !has_syslog_tag(text);
+        if facility != KERNEL_FACILITY && !is_replayed {
             return None;
         }
         let caller = fields.find_map(|field| field.strip_prefix("caller="));
         let line = |text: &str| LogLine {
+            level: Level((priority & 7) as u8),
             since_boot: Duration::from_micros(micros),
             caller: caller.map(String::from),
             text: printable(&text.replace('\t', " ")).chars().take(LONGEST_LINE).collect(),
         };
         Some(unescape(text).split('\n').map(line).collect())
     }
+}
+
+/// Whether the text begins with `program[pid]:`.
+fn has_syslog_tag(text: &str) -> bool {
+    let tag = text.split(' ').next().and_then(|word| word.strip_suffix("]:")?.rsplit_once('['));
+    tag.is_some_and(|(_, pid)| pid.parse::<u32>().is_ok())
 }
 
 /// The kernel writes a backslash, and every byte that is not printable ASCII, as `\xNN`.
@@ -136,12 +157,12 @@ mod tests {
     }
 
     #[test]
-    fn only_the_kernels_lines_are_read_and_they_stay_text() {
+    fn the_logs_of_programs_are_passed_over_and_lines_stay_text() {
         let (lines, lost) = read_all(vec![
             Ok(
                 "4,7,1500000,-,caller=T12;a;b\\x09\\x1b[2J\\xc3\\xa9\\x5cx41\\x0anext\\xz\n DEVICE=+net:a;b\n",
             ),
-            Ok("12,8,1600000,-;BUG: written by a program\n"),
+            Ok("12,8,1600000,-;rds-stress[70]: RDS\n"),
             Ok("nonsense\n"),
             Ok("6,9,1700000,c;last\n"),
         ]);
@@ -149,6 +170,12 @@ mod tests {
         let first = r"[    1.500000] a;b \u{1b}[2Jé\x41";
         assert_eq!(shown, [first, r"[    1.500000] next\xz", "[    1.700000] last"]);
         assert_eq!((lines[0].caller.as_deref(), lines[2].caller.as_deref(), lost), (Some("T12"), None, 0));
+    }
+
+    #[test]
+    fn a_replayed_line_counts_at_its_level_and_a_daemons_does_not() {
+        let (lines, _) = read_all(vec![Ok("12,1,0,-;a\n"), Ok("14,2,0,-;b\n"), Ok("28,3,0,-;BUG: c\n")]);
+        assert_eq!(Vec::from_iter(lines.iter().map(|line| line.level)), [Level::WARNING, Level::INFO]);
     }
 
     #[test]

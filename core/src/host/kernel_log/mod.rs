@@ -3,20 +3,25 @@
 //! work, and call [`LogWatcher::settle`] after it. Each entry is given out once.
 
 mod classifier;
+mod condenser;
 mod health;
 mod kmsg;
 mod syntax;
 #[cfg(test)]
 mod tests;
+mod topics;
 
+use std::net::SocketAddr;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 pub use classifier::{Classifier, LogEntry};
+pub use condenser::Condenser;
 pub use health::HealthChange;
 use health::KernelHealth;
 use kmsg::Kmsg;
-pub use kmsg::LogLine;
+pub use kmsg::{Level, LogLine};
+use topics::DeviceNames;
 
 /// A flood of messages must not keep the caller from its other work.
 const RECORDS_PER_POLL: usize = 2000;
@@ -52,7 +57,14 @@ impl LogWatcher {
     /// Watches from now on. If the log cannot be read there are no entries, and
     /// [`Self::take_unseen`] has all that is known.
     pub fn open() -> Self {
-        Self::open_at(Path::new("/dev/kmsg"))
+        let mut watcher = Self::open_at(Path::new("/dev/kmsg"));
+        watcher.classifier.devices = DeviceNames::read(None);
+        watcher
+    }
+
+    /// From now on, every message that names a device which carries `address` is of interest.
+    pub fn follow_devices_of(&mut self, address: SocketAddr) {
+        self.classifier.devices = DeviceNames::read(Some(address));
     }
 
     fn open_at(path: &Path) -> Self {

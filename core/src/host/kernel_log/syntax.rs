@@ -93,7 +93,7 @@ pub fn headline(text: &str) -> Option<ReportKind> {
     } else if starts(&["INFO: task "]) && text.contains(" for more than ") {
         ReportKind::HungTask
     } else if starts(&["watchdog: ", "NMI watchdog: "]) && contains_any(text, &["soft lockup", "hard LOCKUP"])
-        || starts(&["rcu: INFO: ", "INFO: rcu_"]) && text.contains("stall")
+        || is_rcu_stall(text)
     {
         ReportKind::Lockup
     } else if starts(&["refcount_t", "list_add corruption", "list_del corruption", "list_add double add"]) {
@@ -102,9 +102,28 @@ pub fn headline(text: &str) -> Option<ReportKind> {
         ReportKind::Oops
     } else if starts(&["BUG: ", "BUG ", "kernel BUG at "]) {
         ReportKind::Bug
+    } else if starts(&["unregister_netdevice: waiting for "]) {
+        ReportKind::Leak
+    // These follow the name of the task.
+    } else if contains_any(text, &[": page allocation failure", ": vmalloc error", " invoked oom-killer: "]) {
+        ReportKind::FailedAllocation
     } else {
         return None;
     })
+}
+
+/// Whether this is the line with which the kernel begins a warning, ahead of its message and headline.
+pub fn is_cut_here(text: &str) -> bool {
+    text.starts_with("------------[ cut here ]")
+}
+
+/// Whether the lines after this one show what a CPU was doing when it was asked for its stack.
+pub fn begins_cpu_backtrace(text: &str) -> bool {
+    starts_with_any(text, &["Sending NMI from CPU", "NMI backtrace for cpu"])
+}
+
+pub fn is_rcu_stall(text: &str) -> bool {
+    starts_with_any(text, &["rcu: INFO: ", "INFO: rcu_"]) && text.contains("stall")
 }
 
 /// Whether this line ends a report of that kind. Some kinds have no such line.
@@ -206,14 +225,42 @@ pub fn separates_stacks(text: &str) -> bool {
     text.trim().is_empty() || text.ends_with(':')
 }
 
-/// What a line is about, if it is a message of its own and of interest. The lines of a trace are
-/// not, although they name modules and functions.
-pub fn topic(text: &str) -> Option<LogTopic> {
-    let is_of_trace = starts_with_any(text, &[" ", "Modules linked in", "Workqueue: "])
-        || contains_any(text, &["+0x", " Comm: ", "[last unloaded"]);
-    if is_of_trace {
-        return None;
-    }
+/// Whether this is a line of a trace. Such a line is no message, although it names modules and functions.
+pub fn is_of_trace(text: &str) -> bool {
+    text.is_empty()
+        || starts_with_any(text, &[" ", "Modules linked in", "Workqueue: ", "Call Trace:", "===="])
+        || contains_any(text, &["+0x", " Comm: ", "[last unloaded"])
+}
+
+/// Whether this is a firewall's record of a packet, which has the level of a warning on a healthy host.
+pub fn is_packet_log(text: &str) -> bool {
+    text.contains("IN=") && text.contains(" OUT=")
+}
+
+/// The words of a line that could be the name or the bus address of a device.
+pub fn names(text: &str) -> impl Iterator<Item = &str> {
+    text.split([' ', ',', '(', ')', '[', ']', '\'', '"']).map(|word| word.trim_end_matches([':', '.']))
+}
+
+/// The sender of a message that begins with `driver address:` or `driver address interface:`.
+#[derive(Clone, Copy)]
+pub struct PciDevice<'a> {
+    pub address: &'a str,
+    pub has_interface: bool,
+}
+
+pub fn pci_device(text: &str) -> Option<PciDevice<'_>> {
+    let (sender, _) = text.split_once(": ")?;
+    let mut words = sender.split(' ').skip(1);
+    let address = words.next()?;
+    let numbers = Vec::from_iter(address.split([':', '.']));
+    let is_pci = matches!(numbers[..], [domain, _, _, _] if domain.len() >= 4)
+        && numbers.iter().all(|number| u32::from_str_radix(number, 16).is_ok());
+    is_pci.then(|| PciDevice { address, has_interface: words.next().is_some() })
+}
+
+/// Whether a message speaks of RDS, of RDMA or of the state of a link.
+pub fn subject(text: &str) -> Option<LogTopic> {
     let text = text.to_ascii_lowercase();
     // A hyphen does not end a word, so that the name of this program is not taken for RDS.
     let words = || text.split(|letter: char| !letter.is_ascii_alphanumeric() && !"_-".contains(letter));
@@ -225,9 +272,7 @@ pub fn topic(text: &str) -> Option<LogTopic> {
         Some(LogTopic::Rds)
     } else if code == Some(KernelCode::Rdma) || words().any(is_rdma) {
         Some(LogTopic::Rdma)
-    } else if contains_any(&text, &link_phrases) && !text.contains("sata link")
-        || starts_with_any(&text, &["mlx4_", "mlx5_"])
-    {
+    } else if contains_any(&text, &link_phrases) && !text.contains("sata link") {
         Some(LogTopic::Link)
     } else {
         None

@@ -6,9 +6,15 @@ use std::io::Write;
 use super::*;
 use crate::record::kernel_log::KernelCode::{self, Other, Rdma, Rds};
 use crate::record::kernel_log::ReportKind::{self, *};
-use crate::record::kernel_log::{KernelReport, LogTopic};
+use crate::record::kernel_log::{KernelLog, KernelReport, LogTopic};
 
 const CAPTURED: &str = include_str!("../../../../tests/data/kernel-log/rds-warning.kmsg");
+
+macro_rules! sample {
+    ($name:literal) => {
+        include_str!(concat!("../../../../tests/data/kernel-log/", $name, ".txt"))
+    };
+}
 
 /// It names RDS in every way that must not count.
 const FOREIGN_WARNING: &str = "------------[ cut here ]------------
@@ -29,7 +35,12 @@ RDS/IB: rds_ib_get_mr failed (errno=-12)
 ---[ end trace 0000000000000000 ]---";
 
 fn line(text: &str, caller: Option<&str>) -> LogLine {
-    LogLine { text: text.into(), caller: caller.map(String::from), ..LogLine::default() }
+    LogLine {
+        level: Level::INFO,
+        since_boot: Duration::ZERO,
+        caller: caller.map(String::from),
+        text: text.into(),
+    }
 }
 
 fn feed(classifier: &mut Classifier, trace: &str, now: Duration) {
@@ -62,7 +73,7 @@ fn a_real_warning_is_given_out_once_and_whole_and_the_past_is_not() {
     let [LogEntry::Report(report)] = &watcher.poll()[..] else { panic!("expected one report alone") };
     assert_eq!((report.kind, report.code), (Warning, Rds));
     assert!(report.headline.ends_with("at net/rds/recv.c:367 rds_recv_incoming+0x678/0x740 [rds]"));
-    assert_eq!(report.lines.len(), CAPTURED.lines().count() - 1);
+    assert_eq!(report.lines.len(), CAPTURED.lines().count());
     assert_eq!((watcher.settle(), watcher.take_unseen()), (vec![], Unseen::default()));
 }
 
@@ -106,6 +117,24 @@ fn any_one_reliable_sign_is_enough() {
 #[test]
 fn each_fault_is_one_report_of_its_kind() {
     for (trace, kind, code) in [
+        (
+            "------------[ cut here ]------------
+WARNING: net/rds/ib_recv.c:123 at rds_ib_recv_exit+0x10/0x20 [rds_rdma], CPU#0: rmmod/123",
+            Warning,
+            Rds,
+        ),
+        ("WARNING: mm/slub.c:9 at kfree+0x10/0x20, CPU#0: rds_worker/123", Warning, Other),
+        ("------------[ cut here ]------------\nnew words\n rds_poll+0x20/0x90 [rds]", Unknown, Rds),
+        (
+            "rcu: INFO: rcu_preempt detected stalls on CPUs/tasks:
+Sending NMI from CPU 0 to CPUs 1,2:
+NMI backtrace for cpu 1
+RIP: 0010:queued_spin_lock_slowpath+0x10/0x20
+NMI backtrace for cpu 2
+RIP: 0010:rds_send_xmit+0x72a/0xc40 [rds]",
+            Lockup,
+            Rds,
+        ),
         ("WARNING: net/rds/send.c:1403 at 0xffffffffc0a1, CPU#0: kworker/0:1/12", Warning, Rds),
         ("UBSAN: shift-out-of-bounds in drivers/infiniband/core/cq.c:20:9", Sanitizer, Rdma),
         ("BUG: KFENCE: use-after-free read in rds_inc_put+0x8/0x40 [rds]", Sanitizer, Rds),
@@ -256,5 +285,100 @@ fn single_lines_have_a_topic_or_are_ignored() {
     ] {
         let expected = expected.map(|topic| LogEntry::Message { topic, line: line(text, None) });
         assert_eq!(classify(text), Vec::from_iter(expected), "{text}");
+    }
+}
+
+#[test]
+fn a_line_counts_by_its_level_unless_its_device_is_in_use() {
+    let names = |list: &[&str]| Vec::from_iter(list.iter().map(|name| name.to_string()));
+    let devices = DeviceNames {
+        in_use: names(&["bond0", "eth1", "0000:3b:00.0"]),
+        on_bus: names(&["0000:3b:00.0", "0000:5e:00.0"]),
+    };
+    let (link, other) = (Some(LogTopic::Link), Some(LogTopic::Other));
+    for (text, as_info, as_warning) in [
+        ("bond0: (slave eth2): making interface the new active one", link, link),
+        ("ice 0000:3b:00.0: PF reset", link, link),
+        ("ice 0000:5e:00.0 eth10: tx_timeout recovery", None, link),
+        ("nvme 0000:5e:00.0: enabling device", None, other),
+        ("sd 0:0:0:0: [sda] Attached SCSI disk", None, other),
+        ("nf_conntrack: table full, dropping packet", None, other),
+        ("[UFW BLOCK] IN=eth1 OUT= SRC=192.0.2.7 DST=192.0.2.1", None, None),
+    ] {
+        let topic = |level| devices.topic(&LogLine { level, ..line(text, None) });
+        assert_eq!([Level::INFO, Level::WARNING].map(topic), [as_info, as_warning], "{text}");
+    }
+}
+
+#[test]
+fn the_stack_of_a_stalled_cpu_belongs_to_the_report_of_the_cpu_that_asked_for_it() {
+    let mut classifier = Classifier::default();
+    for (text, caller) in [
+        ("rcu: INFO: rcu_preempt detected stalls on CPUs/tasks:", "C0"),
+        ("NMI backtrace for cpu 1", "C1"),
+        ("RIP: 0010:rds_send_xmit+0x72a/0xc40 [rds]", "C1"),
+    ] {
+        classifier.push(line(text, Some(caller)), Duration::ZERO);
+    }
+    classifier.expire(Duration::MAX);
+    assert_eq!(verdicts(classifier.take()), [(Lockup, Rds)]);
+}
+
+#[test]
+fn unrelated_messages_do_not_displace_those_about_rds() {
+    let mut condenser = Condenser::default();
+    condenser.add(&LogEntry::Message { topic: LogTopic::Rds, line: line("RDS", None) });
+    for _ in 0..100 {
+        condenser.add(&LogEntry::Message { topic: LogTopic::Other, line: line("disk", None) });
+    }
+    let log = condenser.log();
+    assert_eq!((log.lines[0].as_str(), log.lines_left_out), ("[    0.000000] RDS", 61));
+}
+
+/// The length of a sample, and what a result holds after it was logged at each level, by the kernel and
+/// by a program.
+fn logs_of(text: &str) -> impl Iterator<Item = (usize, KernelLog)> {
+    (0..16).map(move |priority| {
+        let mut file = tempfile::NamedTempFile::new().unwrap();
+        let mut watcher = LogWatcher::open_at(file.path());
+        for (sequence, line) in text.lines().enumerate() {
+            writeln!(file, "{priority},{sequence},0,-;{line}").unwrap();
+        }
+        watcher.read();
+        watcher.classifier.expire(Duration::MAX);
+        let mut condenser = Condenser::default();
+        for entry in watcher.poll() {
+            condenser.add(&entry);
+        }
+        (text.lines().count(), condenser.log())
+    })
+}
+
+#[test]
+fn an_adapters_reset_is_only_messages() {
+    for (lines, log) in logs_of(sample!("nic-reset")) {
+        assert_eq!((log.lines.len(), log.warnings()), (lines, vec![]));
+    }
+}
+
+#[test]
+fn each_sample_of_a_report_is_kept_whole_and_blames_the_right_code() {
+    for (sample, kind, code, is_fatal) in [
+        (sample!("page-allocation"), FailedAllocation, Rds, false),
+        (sample!("netdev-refcount"), Leak, Other, false),
+        (sample!("odebug-hint"), Warning, Rds, true),
+        (sample!("warn-message-before"), Warning, Rds, true),
+        (sample!("bystander"), Lockup, Other, false),
+    ] {
+        for (lines, log) in logs_of(sample) {
+            let [report] = Vec::from_iter(log.all_reports())[..] else { panic!("{sample}: {log:?}") };
+            assert_eq!((report.kind, report.code, report.blames_rds_or_rdma()), (kind, code, is_fatal));
+            assert_eq!(
+                (report.lines.len(), log.lines.len(), log.warnings().len()),
+                (lines, 0, 1),
+                "{sample}"
+            );
+            assert_eq!(log.reports.is_empty(), kind == FailedAllocation);
+        }
     }
 }
