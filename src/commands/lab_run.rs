@@ -5,13 +5,30 @@ use crate::session::handshake::acceptor::Acceptor;
 use crate::session::test::at_point;
 use crate::session::{Endpoint, local};
 use crate::stress::plan::{Plan, TransportChoice};
+use crate::suite::kernel_log::TestLogWatcher;
 use crate::suite::lab::Lab;
 use crate::suite::{Namespace, Transport};
-use crate::util::failure::Result;
+use crate::util::failure::{Failure, Result};
 use crate::util::text::printable;
 
 /// `netem` is the impairment of both directions, as tc-netem(8) writes it.
-pub fn run(end: &mut Endpoint, mut job: Job<Plan>, netem: Option<&str>) -> Result<()> {
+pub fn run(end: &mut Endpoint, job: Job<Plan>, netem: Option<&str>) -> Result<()> {
+    let lab = Lab::open()?;
+    let outcome = run_in(&lab, end, job, netem);
+    // Taking the lab down runs kernel code too.
+    let mut watcher = TestLogWatcher::open();
+    let closing = lab.close();
+    if let Some(report) = watcher.take().reports.first() {
+        report.lines.iter().for_each(|line| end.reporter.notice(line));
+        return outcome.and(Err(Failure::new(report).within("while the lab was taken down")));
+    }
+    if let (Err(_), Err(failure)) = (&outcome, &closing) {
+        failure.show();
+    }
+    outcome.and(closing)
+}
+
+fn run_in(lab: &Lab, end: &mut Endpoint, mut job: Job<Plan>, netem: Option<&str>) -> Result<()> {
     let transport = if needs_rdma(&job) { Transport::Rdma } else { Transport::Tcp };
     let choice = job.test.flows.first.workload.transport;
     let name = match (choice, transport) {
@@ -22,17 +39,16 @@ pub fn run(end: &mut Endpoint, mut job: Job<Plan>, netem: Option<&str>) -> Resul
     if choice != TransportChoice::Soft {
         job.test.flows.set_transport(transport.choice());
     }
-    let lab = Lab::open()?;
-    let link = match netem {
-        Some(impairment) => {
-            let link = lab.impaired_link(transport, "")?;
-            link.netem(impairment).map_err(|failure| {
-                failure.within("--netem").cure("write it as tc-netem(8) does, as in 'loss 1% delay 2ms 1ms'")
-            })?;
-            link
-        }
-        None => lab.link(transport)?,
+    let link = match (choice, netem) {
+        (TransportChoice::Soft, _) => lab.between_namespaces(transport)?,
+        (_, Some(_)) => lab.impaired_link(transport, "")?,
+        (_, None) => lab.link(transport)?,
     };
+    netem.into_iter().try_for_each(|impairment| link.netem(impairment)).map_err(|error| {
+        Failure::from(error)
+            .within("--netem")
+            .cure("write it as tc-netem(8) does, as in 'loss 1% delay 2ms 1ms'")
+    })?;
     let impaired = netem.map_or(String::new(), |netem| format!(", with netem {}", printable(netem)));
     end.reporter.notice(format!("local run in the lab, on {name}{impaired}"));
     end.preferences.transport_is_named = true;

@@ -98,6 +98,8 @@ pub struct Case {
     pub transports: &'static [Transport],
     pub impact: Impact,
     pub reach: Reach,
+    /// How the test is known to crash a kernel, if it is. It then runs only when it is asked for by name.
+    pub crash: Option<&'static str>,
     /// The test fails, and its processes are killed, after this long.
     pub time_limit: Duration,
     /// Reaches the body as [`CaseContext::options`], so that the rows of a table can share one function.
@@ -113,7 +115,7 @@ impl Case {
         body: fn(&CaseContext) -> Outcome,
     ) -> Self {
         let (impact, reach, time_limit) = (Impact::Harmless, Reach::ThisHost, Duration::from_secs(20));
-        Self { name, proves, transports, impact, reach, time_limit, options: "", body }
+        Self { name, proves, transports, impact, reach, crash: None, time_limit, options: "", body }
     }
 
     /// A case that passes if one verified run with these options does.
@@ -136,6 +138,11 @@ impl Case {
     /// See [`Impact::LabOnly`].
     pub const fn lab_only(self) -> Self {
         Self { impact: Impact::LabOnly, ..self }
+    }
+
+    /// See [`Self::crash`].
+    pub const fn can_crash(self, reason: &'static str) -> Self {
+        Self { crash: Some(reason), ..self }
     }
 
     /// See [`Reach::Peer`].

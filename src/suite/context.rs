@@ -68,27 +68,15 @@ impl CaseContext<'_> {
     /// A fresh link that loses or delays packets, as in `loss 1%`. It can be tcp, tcp6 or rdma. On a
     /// kernel without netem the test is skipped.
     pub fn impaired_link(&self, impairment: &str) -> Outcome<LabLink> {
-        self.lab()?
-            .impaired_link(self.transport, impairment)
-            .map_err(|failure| Stop::Skip(failure.to_string()))
-    }
-
-    /// Unloads those of `rds_tcp`, `rds_rdma` and `rds` that are named, in that order, and expects
-    /// that to work. The test is skipped if the host itself uses RDS. The modules come back with
-    /// their settings at [`Self::reload_modules`], or else after the test.
-    pub fn unload_modules(&self, names: &[&str]) -> Outcome {
-        self.lab()?.modules.unload(names)
-    }
-
-    pub fn reload_modules(&self) -> Outcome {
-        Ok(self.lab()?.modules.reload()?)
+        Ok(self.lab()?.impaired_link(self.transport, impairment)?)
     }
 
     pub fn is_in_lab(&self) -> bool {
         self.lab.is_some()
     }
 
-    fn lab(&self) -> Outcome<&Lab> {
+    /// Outside the lab the test is skipped.
+    pub fn lab(&self) -> Outcome<&Lab> {
         self.lab.ok_or_else(|| Stop::Skip("it needs --lab".into()))
     }
 }

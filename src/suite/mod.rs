@@ -14,7 +14,6 @@ pub mod isolation;
 pub mod kernel_log;
 pub mod lab;
 mod link;
-mod namespace;
 mod outcome;
 mod peer;
 mod pipe;
@@ -26,8 +25,7 @@ mod traffic;
 
 pub use case::{Case, Impact, Reach, Transport};
 pub use context::CaseContext;
-pub use lab::LabLink;
+pub use lab::{LabLink, Namespace};
 pub use link::{End, Link};
-pub use namespace::Namespace;
 pub use outcome::{Outcome, Step, Stop, expect, expect_eq, expect_error, fail, skip, wait_until};
 pub use run::{Run, RunParser};

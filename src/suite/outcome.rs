@@ -6,6 +6,7 @@ use std::time::Duration;
 use nix::errno::Errno;
 use serde::{Deserialize, Serialize};
 
+use super::lab::LabError;
 use crate::record::Summary;
 use crate::sys::time::Moment;
 use crate::util::failure::Failure;
@@ -37,6 +38,15 @@ impl Stop {
 impl From<Failure> for Stop {
     fn from(failure: Failure) -> Self {
         Self::failed("the test can take each of its steps", failure)
+    }
+}
+
+impl From<LabError> for Stop {
+    fn from(error: LabError) -> Self {
+        match error {
+            LabError::Lacking(failure) => Self::Skip(failure.to_string()),
+            LabError::Broken(failure) => failure.into(),
+        }
     }
 }
 

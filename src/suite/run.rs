@@ -224,7 +224,6 @@ fn spawn_end(
 ) -> Result<Child> {
     let body = || {
         place.namespace.into_iter().try_for_each(Namespace::enter)?;
-        Namespace::release_all();
         let mut end = Endpoint::new(reporter, preferences)?;
         let outcome = work(&mut end);
         end.reporter.finish(outcome)

@@ -35,6 +35,10 @@ impl Selection {
                 && (self.only.is_empty() || any_matches(&self.only, &test.name))
                 && !any_matches(&self.exclude, &test.name)
         });
+        for test in tests.iter_mut().filter(|test| self.only.iter().any(|glob| glob.as_str() == test.name)) {
+            // Whoever names a test accepts the crash that it is known for.
+            test.case.crash = None;
+        }
         Ok(tests)
     }
 

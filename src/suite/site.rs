@@ -5,9 +5,9 @@ use std::net::SocketAddr;
 
 use super::case::{Impact, Reach};
 use super::catalogue::SuiteTest;
-use super::lab::{self, Lab};
+use super::lab::{self, Lab, LabError};
 use super::peer::RemotePeer;
-use super::{CaseContext, End, LabLink, Link, Outcome, RunParser, Step, Stop, Transport, skip};
+use super::{CaseContext, End, LabLink, Link, Outcome, RunParser, Step, Transport, skip};
 use crate::control::ConnectOptions;
 use crate::host::net;
 use crate::stress::plan::{TransportChoice, Workload};
@@ -36,7 +36,7 @@ pub struct SiteOptions {
 pub struct Site {
     options: SiteOptions,
     /// Each transport's link on this host, or why it has none. It is made when a test first needs it.
-    links: BTreeMap<Transport, Result<Link>>,
+    links: BTreeMap<Transport, Result<Link, LabError>>,
     lab_links: Vec<LabLink>,
     lab: Option<Lab>,
     peer: Option<RemotePeer>,
@@ -98,7 +98,16 @@ impl Site {
             }
             Impact::Disruptive | Impact::Harmless => {}
         }
-        self.lab.iter().try_for_each(|lab| lab.modules.reload()).succeeds("loading the modules again")?;
+        if let Some(crash) = test.case.crash {
+            return skip(format!("{crash}, so it runs only with --only {}", test.name));
+        }
+        if let Some(lab) = &self.lab {
+            // An earlier test may have unloaded the modules and removed the links.
+            lab.load(transport)?;
+            for gone in self.lab_links.extract_if(.., |link| !link.exists()) {
+                self.links.remove(&gone.transport);
+            }
+        }
         let peer_link = self.peer_link.filter(|_| self.uses_peer(test));
         let Link { active, passive, .. } = match peer_link {
             Some(link) => {
@@ -108,7 +117,7 @@ impl Site {
                     .succeeds("reaching the peer")?;
                 link
             }
-            None => self.link(transport).map_err(|failure| Stop::Skip(failure.to_string()))?,
+            None => self.link(transport)?,
         };
         let socket = transport.carrier().and_then(|_| Socket::open().ok());
         Ok(CaseContext {
@@ -125,7 +134,7 @@ impl Site {
         })
     }
 
-    fn link(&mut self, transport: Transport) -> Result<Link> {
+    fn link(&mut self, transport: Transport) -> Result<Link, LabError> {
         if !self.links.contains_key(&transport) {
             let link = match &self.lab {
                 Some(lab) => lab.link(transport).map(|built| {
@@ -133,9 +142,9 @@ impl Site {
                     self.lab_links.push(built);
                     link
                 }),
-                None => self.existing_link(transport),
+                None => self.existing_link(transport).map_err(LabError::Lacking),
             };
-            self.links.insert(transport, link.and_then(check_usable));
+            self.links.insert(transport, link.and_then(|link| check_usable(link).map_err(LabError::Lacking)));
         }
         self.links[&transport].clone()
     }
@@ -171,7 +180,7 @@ impl Site {
 
 /// Opening a socket to find out could load the module.
 fn require_rds() -> Result<()> {
-    if lab::is_loaded("rds") {
+    if lab::has_rds() {
         return Ok(());
     }
     Err(Failure::new("the rds module is not loaded")

@@ -13,7 +13,7 @@ pub const WAKE: Signal = Signal::SIGUSR1;
 /// Tells a child that has work to do afterwards that its parent has died.
 pub const ORPHANED: Signal = Signal::SIGUSR2;
 
-/// SIGINT, SIGTERM, SIGHUP, SIGUSR1 and SIGCHLD as a descriptor to poll.
+/// SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1 and SIGCHLD as a descriptor to poll.
 pub struct Signals {
     fd: SignalFd,
     interrupts: u32,
@@ -26,9 +26,7 @@ impl Signals {
     pub fn take_over() -> io::Result<Self> {
         let mut set = SigSet::from_iter([Signal::SIGINT, Signal::SIGTERM, Signal::SIGUSR1, Signal::SIGCHLD]);
         // A blocked signal is queued even if it is ignored, which would defeat nohup.
-        if !is_ignored(Signal::SIGHUP) {
-            set.add(Signal::SIGHUP);
-        }
+        set.extend([Signal::SIGHUP, Signal::SIGQUIT].into_iter().filter(|signal| !is_ignored(*signal)));
         set.thread_block()?;
         // If SIGCHLD were inherited as ignored, children would vanish without a status.
         set_handler(Signal::SIGCHLD, SigHandler::SigDfl)?;
@@ -50,7 +48,7 @@ impl Signals {
         }
     }
 
-    /// The first SIGINT, SIGTERM or SIGHUP collected.
+    /// The first SIGINT, SIGTERM, SIGHUP or SIGQUIT collected.
     pub fn interrupt(&self) -> Option<u8> {
         self.first
     }
@@ -88,11 +86,12 @@ pub fn hold_for_children() -> io::Result<()> {
     Ok(SigSet::from_iter([WAKE, ORPHANED]).thread_block()?)
 }
 
-/// Leaves Ctrl-C and hang-ups to the parent. SIGTERM, [`WAKE`] and [`ORPHANED`] interrupt system calls and are
+/// Leaves the terminal's signals to the parent. SIGTERM, [`WAKE`] and [`ORPHANED`] interrupt system calls and are
 /// remembered for [`take_caught`].
 pub fn become_child() -> io::Result<()> {
-    set_handler(Signal::SIGINT, SigHandler::SigIgn)?;
-    set_handler(Signal::SIGHUP, SigHandler::SigIgn)?;
+    for signal in [Signal::SIGINT, Signal::SIGHUP, Signal::SIGQUIT] {
+        set_handler(signal, SigHandler::SigIgn)?;
+    }
     for signal in [Signal::SIGTERM, WAKE, ORPHANED] {
         set_handler(signal, SigHandler::Handler(note))?;
     }

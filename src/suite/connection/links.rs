@@ -11,7 +11,7 @@ use crate::record::Role;
 
 use crate::suite::contract::rdma::session::RECONNECT_TIMEOUT;
 use crate::suite::contract::support::{Pair, TCP, TIMEOUT, case};
-use crate::suite::{Case, CaseContext, Outcome, expect, wait_until};
+use crate::suite::{Case, CaseContext, Namespace, Outcome, expect, wait_until};
 
 pub const CASES: &[Case] = &[
     case(
@@ -32,7 +32,7 @@ pub const CASES: &[Case] = &[
         "namespace-deleted-loaded",
         TCP,
         namespace_deleted,
-        "A run goes on in namespaces that have been deleted, and killing it there harms no other connection.",
+        "Deleting the link and the namespaces of a run, and then killing the run, harms no other connection.",
     )
     .lab_only(),
     case(
@@ -73,7 +73,6 @@ fn namespace_deleted(context: &CaseContext) -> Outcome {
     let mut bystanders = Flows::connected(context, &context.link())?;
     run.wait_for_traffic(RECONNECT_TIMEOUT)?;
     drop(link);
-    run.wait_for_traffic(RECONNECT_TIMEOUT)?;
     bystanders.send(Role::Active)?;
     drop(run);
     bystanders.exchange()
@@ -88,7 +87,7 @@ fn namespace_destroyed(context: &CaseContext) -> Outcome {
     // The higher address does not connect again, so no TCP socket is left to hold its namespace.
     reset(&link, Cause::At(Role::Active))?;
     drop(flows);
-    link.delete_namespace(Role::Active);
+    link.active.namespace.into_iter().for_each(Namespace::delete);
     let device = link.device()?;
     wait_until(TIMEOUT, || {
         let is_gone = link.passive.within(|| if_nametoindex(device).is_err())?;

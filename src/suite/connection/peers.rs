@@ -6,7 +6,7 @@ use super::{LOAD, start_load};
 use crate::record::Role;
 use crate::suite::contract::rdma::session::RECONNECT_TIMEOUT;
 use crate::suite::contract::support::{CARRIERS, Endpoint, NETWORKS, Pair, TCP, case, payload};
-use crate::suite::{Case, CaseContext, End, Namespace, Outcome};
+use crate::suite::{Case, CaseContext, End, Outcome};
 use crate::sys::rds::plain::Room;
 
 pub const CASES: &[Case] = &[
@@ -68,7 +68,7 @@ fn killed(context: &CaseContext) -> Outcome {
 }
 
 fn reboots(context: &CaseContext) -> Outcome {
-    let link = context.fresh_link()?;
+    let mut link = context.fresh_link()?;
     let survivor = Pair::on(context, &link)?.sender;
     // Many ports reach all the paths. The sockets are returned, and so stay open.
     let exchange = |end: End| -> Outcome<Vec<Endpoint>> {
@@ -82,14 +82,9 @@ fn reboots(context: &CaseContext) -> Outcome {
         Ok(peers)
     };
     let _old = exchange(link.active)?;
-    // The device moves to a new namespace, where neither TCP nor RDS knows of the connection. What is sent
-    // again goes to an old port, which stays taken so that no new socket can get it.
-    let (namespace, device) = (Namespace::create()?, link.device()?);
-    let rebooted = End { namespace: Some(namespace), ..link.active };
-    link.active.command(&format!("ip link set {device} netns {}", namespace.path()?))?;
-    rebooted.command(&format!("ip address add {}/30 dev {device}", rebooted.ip()))?;
-    rebooted.command(&format!("ip link set {device} up"))?;
-    exchange(rebooted)?;
+    // What is sent again goes to an old port, which stays taken so that no new socket can get it.
+    link.reboot_active_end()?;
+    exchange(link.active)?;
     survivor.expect_empty_queue()
 }
 

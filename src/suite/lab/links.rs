@@ -1,26 +1,32 @@
-//! The lab's links: two namespaces on a veth pair for rds_tcp, and two addresses of one soft-RoCE
-//! device for rds_rdma, which works only in the first namespace.
+//! The lab's links: two namespaces on a veth pair for rds_tcp, and two addresses on soft-RoCE for rds_rdma,
+//! which works only in the first namespace.
 
 use std::ops::Deref;
 
-use super::slot::{self, Subnet};
-use super::tools::{command, ip_batch};
+use super::adapters::Adapters;
+use super::slot::{Slot, Subnet};
+use super::tools::ip_batch;
+use super::{LabError, Namespace};
 use crate::record::Role;
-use crate::suite::{End, Link, Namespace, Transport};
-use crate::sys::rds::Carrier;
+use crate::suite::{End, Link, Transport};
 use crate::util::failure::{Context, Failure, Result};
 
-/// What the name of a second device has after that of the first.
-const SECOND: &str = "b";
-
-/// A [`Link`] that its owner may disturb. Dropping it deletes its namespaces. The devices of an rdma link
-/// stay until the lab closes, for the reason given at [`delete_device`].
+/// A [`Link`] that its owner may disturb. Dropping a tcp link removes it with its connections. The adapters of
+/// an rdma link stay until the lab closes, for the reason given at [`Adapters::delete`].
 pub struct LabLink {
     link: Link,
-    /// The name of the network device at both ends, and of the RDMA device. Loopback has none.
-    device: Option<String>,
-    /// The active end's devices, on an rdma link that has an adapter for each end.
-    second_device: Option<String>,
+    hardware: Hardware,
+}
+
+enum Hardware {
+    Loopback,
+    /// The device has the same name at both ends.
+    Veth {
+        device: String,
+        namespaces: Vec<Namespace>,
+    },
+    /// The passive end has the first adapter, and the active end the second if there is one.
+    Roce(Adapters),
 }
 
 impl Deref for LabLink {
@@ -32,47 +38,53 @@ impl Deref for LabLink {
 }
 
 impl LabLink {
-    pub(super) fn build(transport: Transport, subnet: Subnet) -> Result<Self> {
-        let address = |host| if transport.is_ipv6() { subnet.ipv6(host) } else { subnet.ipv4(host) };
-        let link = Link { transport, passive: End::here(address(1)), active: End::here(address(2)) };
-        let device = subnet.device();
-        let prefix = if transport.is_ipv6() { "64 nodad" } else { "30" };
-        let add = |host| format!("address add dev {device} {}/{prefix}\n", address(host));
-        match transport.carrier() {
-            Some(Carrier::Tcp) => {
-                let mut built = Self { link, device: Some(device.clone()), second_device: None };
-                let passive = *built.link.passive.namespace.insert(Namespace::create()?);
-                let active = *built.link.active.namespace.insert(Namespace::create()?);
-                let pair =
-                    format!("link add {device} type veth peer name {device} netns {}\n", active.path()?);
-                let up = format!("link set lo up\nlink set {device} up\n");
-                passive.within(|| ip_batch(&(pair + &add(1) + &up)))??;
-                active.within(|| ip_batch(&(add(2) + &up)))??;
-                Ok(built)
-            }
-            Some(Carrier::Ib) => {
-                let built = Self { link, device: Some(device.clone()), second_device: None };
-                ip_batch(&format!("link add {device} up type dummy\n{}{}", add(1), add(2)))?;
-                add_adapter(&device).map(|()| built)
-            }
-            Some(Carrier::Loopback) | None => {
-                Ok(Self { link: Link::on_loopback(transport), device: None, second_device: None })
-            }
-        }
+    pub(super) fn on_loopback(transport: Transport) -> Self {
+        Self { link: Link::on_loopback(transport), hardware: Hardware::Loopback }
     }
 
-    /// An rdma link whose packets pass a queue: two soft-RoCE devices on a veth pair. Both addresses are
-    /// local, so the pair needs routes and neighbours of its own, and has to accept local senders.
-    pub(super) fn with_two_adapters(subnet: Subnet) -> Result<Self> {
-        let link = Link {
-            transport: Transport::Rdma,
-            passive: End::here(subnet.ipv4(1)),
-            active: End::here(subnet.ipv4(2)),
+    pub(super) fn between_namespaces(transport: Transport, slot: &Slot) -> Result<Self> {
+        let subnet = slot.fresh_subnet()?;
+        let device = subnet.device();
+        let passive = Namespace::create(slot.number)?;
+        let active = Namespace::create(slot.number)?;
+        let mut link = ends_in(subnet, transport);
+        link.passive.namespace = Some(passive);
+        link.active.namespace = Some(active);
+        let hardware = Hardware::Veth { device: device.clone(), namespaces: vec![passive, active] };
+        let built = Self { link, hardware };
+        let pair =
+            format!("link add {device} type veth peer name {device} netns {}\n", active.path().display());
+        passive.within(|| ip_batch(&(pair + &bring_up(&device, link.passive))))??;
+        active.within(|| ip_batch(&bring_up(&device, link.active)))??;
+        Ok(built)
+    }
+
+    pub(super) fn on_one_adapter(transport: Transport, slot: &Slot) -> Result<Self> {
+        let subnet = slot.fresh_subnet()?;
+        let link = ends_in(subnet, transport);
+        let (adapters, mut commands) = match idle_adapters(slot)?.find(|idle| idle.second.is_none()) {
+            Some(idle) => (idle, String::new()),
+            None => (Adapters::single(subnet.device()), format!("link add {} type dummy\n", subnet.device())),
         };
-        let (first, second) = (subnet.device(), subnet.device() + SECOND);
-        let built = Self { link, device: Some(first.clone()), second_device: Some(second.clone()) };
-        let mut commands = format!("link add {first} type veth peer name {second}\n");
-        for (device, near, far) in [(&first, 1, 2), (&second, 2, 1)] {
+        commands += &format!("link set {} up\n", adapters.first);
+        commands.extend([link.passive, link.active].map(|end| add_address(&adapters.first, end)));
+        ip_batch(&commands)?;
+        adapters.attach()?;
+        Ok(Self { link, hardware: Hardware::Roce(adapters) })
+    }
+
+    /// An rdma link whose packets pass a queue: two adapters on a veth pair. Both addresses are local, so the
+    /// pair needs routes and neighbours of its own, and has to accept local senders.
+    pub(super) fn on_two_adapters(slot: &Slot) -> Result<Self> {
+        let subnet = slot.fresh_subnet()?;
+        let idle = idle_adapters(slot)?.find(|idle| idle.second.is_some());
+        let adapters = idle.clone().unwrap_or_else(|| Adapters::pair(subnet.device()));
+        let names = Vec::from_iter(adapters.names());
+        let mut commands = match idle {
+            Some(_) => String::new(),
+            None => format!("link add {} type veth peer name {}\n", names[0], names[1]),
+        };
+        for (device, near, far) in [(names[0], 1, 2), (names[1], 2, 1)] {
             let [own, other] = [near, far].map(|host| subnet.ipv4(host));
             commands += &format!(
                 "link set {device} address 02:00:00:00:00:0{near} up\naddress add {own}/32 dev {device}\n\
@@ -81,18 +93,34 @@ impl LabLink {
             );
         }
         ip_batch(&commands)?;
-        for device in [&first, &second] {
+        for device in names {
             for (name, value) in [("accept_local", "1"), ("rp_filter", "0")] {
                 std::fs::write(format!("/proc/sys/net/ipv4/conf/{device}/{name}"), value)
                     .cannot(format_args!("set {name}"))?;
             }
-            add_adapter(device)?;
         }
-        Ok(built)
+        adapters.attach()?;
+        Ok(Self { link: ends_in(subnet, Transport::Rdma), hardware: Hardware::Roce(adapters) })
     }
 
+    /// Whether it is still there. [`super::Lab::disconnect`] removes every link.
+    pub fn exists(&self) -> bool {
+        match &self.hardware {
+            Hardware::Loopback => true,
+            Hardware::Veth { namespaces, .. } => namespaces.iter().all(|it| it.path().exists()),
+            Hardware::Roce(_) => {
+                crate::host::net::local_addresses().iter().any(|address| address.ip() == self.passive.ip())
+            }
+        }
+    }
+
+    /// The name of the passive end's network device, and of its adapter if it has one.
     pub fn device(&self) -> Result<&str> {
-        self.device.as_deref().ok_or_else(|| Failure::new("a loopback link has no device of its own"))
+        match &self.hardware {
+            Hardware::Loopback => Err(Failure::new("a loopback link has no device of its own")),
+            Hardware::Veth { device, .. } => Ok(device),
+            Hardware::Roce(adapters) => Ok(&adapters.first),
+        }
     }
 
     /// Takes the device of one end down. On rdma the two ends have one device.
@@ -112,66 +140,71 @@ impl LabLink {
     /// Impairs both directions as tc-netem(8) describes, as in `loss 1% delay 2ms`. An empty text
     /// ends that. An rdma link must have been impaired from the start, because soft-RoCE passes no
     /// queue between two addresses of one device.
-    pub fn netem(&self, impairment: &str) -> Result<()> {
+    pub fn netem(&self, impairment: &str) -> Result<(), LabError> {
         [Role::Passive, Role::Active].into_iter().try_for_each(|role| self.netem_at(role, impairment))
     }
 
     /// Impairs only what this end sends.
-    pub fn netem_at(&self, role: Role, impairment: &str) -> Result<()> {
-        if self.transport.carrier() != Some(Carrier::Tcp) && self.second_device.is_none() {
-            return Err(Failure::new("this link has no queue to impair"));
-        }
-        // It may be built into the kernel. If it is missing, tc says so.
-        let _ = super::modules::load(&["sch_netem"]);
-        let second = self.second_device.as_deref().filter(|_| role == Role::Active);
-        let device = second.unwrap_or(self.device()?);
-        self.end(role).command(&format!("tc qdisc replace dev {device} root netem {impairment}")).map(drop)
+    pub fn netem_at(&self, role: Role, impairment: &str) -> Result<(), LabError> {
+        let device = match &self.hardware {
+            Hardware::Veth { device, .. } => device,
+            Hardware::Roce(Adapters { first, second: Some(second) }) => match role {
+                Role::Passive => first,
+                Role::Active => second,
+            },
+            _ => return Err(Failure::new("this link has no queue to impair").into()),
+        };
+        let line = format!("tc qdisc replace dev {device} root netem {impairment}");
+        super::with_drivers(&["sch_netem"], || self.end(role).command(&line).map(drop))
     }
 
-    /// Does what `ip netns delete` does: the kernel destroys the namespace of this end, with the veth
-    /// pair, as soon as its last process and socket have gone.
-    pub fn delete_namespace(&self, role: Role) {
-        self.end(role).namespace.into_iter().for_each(Namespace::release);
+    /// Moves the device and address of the active end to a new namespace, where neither TCP nor RDS knows of
+    /// the connection. To the passive end, that is a host that has rebooted.
+    pub fn reboot_active_end(&mut self) -> Result<()> {
+        let (Hardware::Veth { device, namespaces }, Some(old)) =
+            (&mut self.hardware, self.link.active.namespace)
+        else {
+            return Err(Failure::new("only an end of a tcp link can reboot"));
+        };
+        let new = Namespace::create(old.slot)?;
+        namespaces.push(new);
+        self.link.active.command(&format!("ip link set {device} netns {}", new.path().display()))?;
+        self.link.active.namespace = Some(new);
+        new.within(|| ip_batch(&bring_up(device, self.link.active)))?
     }
 }
 
 impl Drop for LabLink {
     fn drop(&mut self) {
-        // A connection between two adapters of one host can go on breaking and connecting for ever. Each time
-        // it holds RDS's only work queue for a second, which would slow every later test.
-        if self.second_device.is_some() {
-            let _ = self.set_down(Role::Passive);
+        match &self.hardware {
+            // The lab tries again when it closes, and then says what went wrong.
+            Hardware::Veth { namespaces, .. } => namespaces.iter().for_each(|it| _ = it.dismantle()),
+            // A connection between two adapters of one host can go on breaking and connecting for ever. Each
+            // time it holds RDS's only work queue for a second, which would slow every later test.
+            Hardware::Roce(Adapters { second: Some(_), .. }) => _ = self.set_down(Role::Passive),
+            Hardware::Roce(_) | Hardware::Loopback => {}
         }
-        self.delete_namespace(Role::Active);
-        self.delete_namespace(Role::Passive);
     }
 }
 
-/// The devices that any lab has made in the first namespace. The second of a veth pair goes with the first.
-pub(super) fn devices() -> Result<Vec<String>> {
-    let interfaces = nix::net::if_::if_nameindex().cannot("list the network devices")?;
-    let names = interfaces.iter().map(|interface| interface.name().to_string_lossy().into_owned());
-    Ok(names.filter(|name| slot::is_lab_device(name)).collect())
+/// The adapters that earlier links of this slot have left.
+fn idle_adapters(slot: &Slot) -> Result<impl Iterator<Item = Adapters>> {
+    Ok(Adapters::all()?
+        .into_iter()
+        .filter(|adapters| slot.owns_device(&adapters.first) && adapters.are_idle()))
 }
 
-fn add_adapter(device: &str) -> Result<()> {
-    command(&format!("rdma link add {device} type rxe netdev {device}")).map(drop)
+fn ends_in(subnet: Subnet, transport: Transport) -> Link {
+    let end = |host| End::here(if transport.is_ipv6() { subnet.ipv6(host) } else { subnet.ipv4(host) });
+    Link { transport, passive: end(1), active: end(2) }
 }
 
-/// rds_rdma should be unloaded first. When an adapter is removed, it frees its regions later, without making
-/// the removal wait, and so may use freed memory. On Linux 6.12 that has locked the kernel up when the other
-/// end of a connection was on a second adapter.
-pub(super) fn delete_device(name: &str) -> Result<()> {
-    let second = format!("{name}{SECOND}");
-    if nix::net::if_::if_nametoindex(second.as_str()).is_ok() {
-        if super::is_loaded("rds_rdma") {
-            return Err(Failure::new(format!(
-                "{name} stays, because removing it while rds_rdma is loaded can hang the kernel"
-            )));
-        }
-        let _ = command(&format!("rdma link delete {second}"));
-    }
-    // The adapter may be gone already. It would follow its network device anyway, but only later.
-    let _ = command(&format!("rdma link delete {name}"));
-    command(&format!("ip link delete {name}")).map(drop)
+/// The commands of `ip` that set up one end in its namespace.
+fn bring_up(device: &str, end: End) -> String {
+    add_address(device, end) + &format!("link set lo up\nlink set {device} up\n")
+}
+
+fn add_address(device: &str, end: End) -> String {
+    let prefix = if end.ip().is_ipv6() { "64 nodad" } else { "30" };
+    format!("address add dev {device} {}/{prefix}\n", end.ip())
 }

@@ -1,36 +1,61 @@
 //! `--lab`: the modules and links that RDS needs, built on one host and taken down again.
 //!
-//! The lab changes nothing that it did not create. Its namespaces have no names and vanish with its
-//! processes. Devices in the first namespace and modules can outlive a lab, so the last lab to close
-//! removes those of all, including labs that were killed.
+//! The lab changes nothing that it did not create. What it creates can outlive it, so all of that can be
+//! found by name, and a lab that closes also clears up after those that were killed.
 
+mod adapters;
 mod links;
 mod modules;
-mod settings;
+mod namespace;
 mod slot;
+mod teardown;
 mod tools;
 
 pub use links::LabLink;
-use modules::Modules;
-pub use modules::is_loaded;
+pub use modules::{has_rds, is_loaded, module_of, references};
+pub use namespace::Namespace;
 pub use slot::is_lab_address;
-use slot::{Lock, Slot};
 pub use tools::command;
 
 use std::time::Duration;
 
 use super::Transport;
+use crate::sys::rds::Carrier;
 use crate::sys::signals::Signals;
 use crate::sys::time::Moment;
 use crate::util::failure::{Failure, Result};
 use crate::util::text;
+use adapters::Adapters;
+use slot::{Lock, Slot};
 
-/// Dropping it undoes everything. Its links and sockets must have been dropped before.
+/// Why the lab cannot do what was asked.
+#[derive(Clone, Debug)]
+pub enum LabError {
+    /// This kernel or host does not have it, or must not be asked for it.
+    Lacking(Failure),
+    /// It should have worked.
+    Broken(Failure),
+}
+
+impl From<Failure> for LabError {
+    fn from(failure: Failure) -> Self {
+        Self::Broken(failure)
+    }
+}
+
+impl From<LabError> for Failure {
+    fn from(error: LabError) -> Self {
+        let (LabError::Lacking(failure) | LabError::Broken(failure)) = error;
+        failure
+    }
+}
+
+/// Closing or dropping it undoes everything. Its sockets must have been closed before.
 pub struct Lab {
-    pub(super) modules: Modules,
     slot: Slot,
     /// Held by the lab of a suite.
     suite_lock: Option<Lock>,
+    is_closed: bool,
 }
 
 impl Lab {
@@ -39,9 +64,7 @@ impl Lab {
             return Err(Failure::new("--lab needs root").cure("run it with sudo, or in a virtual machine"));
         }
         let _turn = slot::take_turn()?;
-        let slot = Slot::claim()?;
-        modules::list_those_loaded_on_demand()?;
-        Ok(Self { modules: Modules::default(), slot, suite_lock: None })
+        Ok(Self { slot: Slot::claim()?, suite_lock: None, is_closed: false })
     }
 
     /// Tests read counters that belong to the whole host, so only one suite runs at a time.
@@ -58,49 +81,119 @@ impl Lab {
         Ok(())
     }
 
-    /// Loads what `transport` needs, and builds a link with addresses of its own.
-    pub fn link(&self, transport: Transport) -> Result<LabLink> {
-        self.modules.load_for(transport)?;
-        modules::listing_new_ones(|| LabLink::build(transport, self.slot.fresh_subnet()?))
+    /// Loads the modules of `transport`, unless they are there.
+    pub fn load(&self, transport: Transport) -> Result<(), LabError> {
+        transport.carrier().into_iter().try_for_each(modules::load_transport)
     }
 
-    /// A link with [`LabLink::netem`] in force from the start. It can be tcp, tcp6 or rdma.
-    pub fn impaired_link(&self, transport: Transport, impairment: &str) -> Result<LabLink> {
+    /// Loads what `transport` needs, and builds a link with addresses of its own.
+    pub fn link(&self, transport: Transport) -> Result<LabLink, LabError> {
+        self.load(transport)?;
+        match transport.carrier() {
+            Some(Carrier::Tcp) => self.between_namespaces(transport),
+            Some(Carrier::Ib) => {
+                require_family(transport)?;
+                with_drivers(&["rdma_rxe", "dummy"], || LabLink::on_one_adapter(transport, &self.slot))
+            }
+            Some(Carrier::Loopback) | None => Ok(LabLink::on_loopback(transport)),
+        }
+    }
+
+    /// A link whose packets pass a queue, with [`LabLink::netem`] in force from the start.
+    pub fn impaired_link(&self, transport: Transport, impairment: &str) -> Result<LabLink, LabError> {
+        self.load(transport)?;
         let link = if transport == Transport::Rdma {
-            self.modules.load_for(transport)?;
-            let _ = modules::load(&["veth"]);
-            modules::listing_new_ones(|| LabLink::with_two_adapters(self.slot.fresh_subnet()?))?
+            with_drivers(&["rdma_rxe", "veth"], || LabLink::on_two_adapters(&self.slot))?
         } else {
-            self.link(transport)?
+            self.between_namespaces(transport)?
         };
         link.netem(impairment).map(|()| link)
     }
 
-    fn close(&self) -> Result<()> {
-        // The last test may have unloaded modules that were the host's.
-        let reloaded = self.modules.reload();
-        self.take_down().and(reloaded)
+    /// Two namespaces on a veth pair. It loads nothing of RDS, so it also serves the soft transport.
+    pub fn between_namespaces(&self, transport: Transport) -> Result<LabLink, LabError> {
+        require_family(transport)?;
+        if !Namespace::is_supported() {
+            return Err(LabError::Lacking(Failure::new("this kernel has no network namespaces")));
+        }
+        // Resets and the teardown use it. Loading it here makes it the lab's, and they say so if it is missing.
+        let _ = modules::load("tcp_diag");
+        with_drivers(&["veth"], || LabLink::between_namespaces(transport, &self.slot))
     }
 
-    fn take_down(&self) -> Result<()> {
-        let _turn = slot::take_turn()?;
-        self.slot.release();
-        if slot::claimed().next().is_some() {
+    /// Fails unless a test may unload those of these transports that are there.
+    pub fn may_unload(&self, carriers: &[Carrier]) -> Result<(), LabError> {
+        let refuse = |reason: String| Err(LabError::Lacking(Failure::new(reason)));
+        if slot::claimed().count() > 1 {
+            return refuse("another lab is using the modules".into());
+        }
+        for &carrier in carriers {
+            let name = module_of(carrier);
+            if references(name).is_none() {
+                return refuse(format!("{name} is built into the kernel, or the kernel unloads no modules"));
+            } else if !modules::ours().iter().any(|ours| ours == name) {
+                return refuse(format!(
+                    "the host had loaded {name}, and the lab unloads only its own modules"
+                ));
+            } else if modules::is_used_by_host(carrier) {
+                return refuse(format!("this host has connections on {name}, which unloading would end"));
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes down every connection over tcp and rdma, and their links with them. No other lab may be open.
+    pub fn disconnect(&self) -> Result<()> {
+        Namespace::all().into_iter().try_for_each(Namespace::dismantle)?;
+        if adapters::disconnect(&Adapters::all()?)? {
             return Ok(());
         }
-        let devices = links::devices()?;
-        let delete = || devices.iter().map(|name| links::delete_device(name)).fold(Ok(()), Result::and);
-        if !devices.is_empty() {
-            modules::without_rdma(delete)?;
+        Err(Failure::new("an RDMA connection stays up although its addresses have gone"))
+    }
+
+    /// Unloads a transport as it is, which [can harm the kernel](teardown) if it has connections.
+    pub fn unload(&self, carrier: Carrier) -> Result<(), LabError> {
+        self.may_unload(&[carrier])?;
+        // If it is still held after the wait, rmmod says so.
+        modules::is_released(module_of(carrier))?;
+        Ok(modules::unload(module_of(carrier))?)
+    }
+
+    /// What cannot be removed safely stays, with a line on stderr. An error is a step that should have worked.
+    pub fn close(mut self) -> Result<()> {
+        self.tear_down()
+    }
+
+    fn tear_down(&mut self) -> Result<()> {
+        if std::mem::replace(&mut self.is_closed, true) {
+            return Ok(());
         }
-        modules::unload_ours()
+        let outcome = slot::take_turn().and_then(|_turn| {
+            self.slot.release();
+            teardown::tear_down()
+        });
+        outcome.map_err(|failure| {
+            failure.within("the lab is not wholly undone").cure("the next --lab tries again")
+        })
     }
 }
 
 impl Drop for Lab {
     fn drop(&mut self) {
-        if let Err(failure) = self.close() {
-            failure.within("warning: the lab is not wholly undone").cure("the next --lab tries again").show();
-        }
+        self.tear_down().unwrap_or_else(|failure| failure.show());
     }
+}
+
+fn require_family(transport: Transport) -> Result<(), LabError> {
+    let switch = std::fs::read_to_string("/proc/sys/net/ipv6/conf/default/disable_ipv6");
+    if transport.is_ipv6() && !switch.is_ok_and(|disabled| disabled.trim() == "0") {
+        return Err(LabError::Lacking(Failure::new("this host has no IPv6")));
+    }
+    Ok(())
+}
+
+/// A driver that modprobe does not find may be built in, so its absence counts only if `work` fails.
+fn with_drivers<T>(names: &[&str], work: impl FnOnce() -> Result<T>) -> Result<T, LabError> {
+    let loading = names.iter().map(|name| modules::load(name)).fold(Ok(()), Result::and);
+    modules::listing_new_ones(work)?.map_err(|failure| loading.err().unwrap_or(failure.into()))
 }

@@ -1,119 +1,92 @@
-//! The kernel modules of the lab. Those that a lab loads are listed in a file, so that the last lab to
-//! close unloads them, even if the one that loaded them was killed.
+//! The kernel modules of the lab. Those that a lab loads are listed in a file, so that the last lab to close
+//! unloads them even if the one that loaded them was killed. No other module is ever unloaded.
 
-use std::cell::{OnceCell, RefCell};
 use std::io::Write;
-use std::path::Path;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::settings::ModuleSettings;
-use super::slot;
-use super::tools::command;
-use crate::suite::{Outcome, Step, Transport, skip, wait_until};
-use crate::sys::rds::{Carrier, Connection, Socket};
-use crate::sys::time::Moment;
+use super::tools::{self, command, eventually};
+use super::{LabError, slot};
+use crate::sys::rds::{Carrier, ConnectionEntry, Socket};
 use crate::util::failure::{Context, Failure, Result};
 
 const LOADED_BY_LABS: &str = "modules";
-/// In the order in which they can be unloaded.
-const RDS_MODULES: [&str; 3] = ["rds_tcp", "rds_rdma", "rds"];
-/// The kernel loads these by itself when a test resets a TCP connection.
-const LOADED_ON_DEMAND: [&str; 2] = ["inet_diag", "tcp_diag"];
 /// A namespace and its sockets hold their modules for a moment after they were closed.
-const UNLOAD_TIMEOUT: Duration = Duration::from_secs(5);
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(5);
+/// Linux 7.3 takes 42 s to unload rds_tcp under a connection, and no lab can be built meanwhile.
+const UNLOAD_TIMEOUT: Duration = Duration::from_secs(120);
 
-#[derive(Default)]
-pub struct Modules {
-    /// The RDS modules in use, in the order in which they can be loaded.
-    in_use: RefCell<Vec<ModuleSettings>>,
-    /// The connections that the host had before the lab made any, loopback aside.
-    host_connections: OnceCell<usize>,
-}
-
-impl Modules {
-    pub(super) fn load_for(&self, transport: Transport) -> Result<()> {
-        self.host_connections.get_or_init(|| host_connections().len());
-        let Some(carrier) = transport.carrier() else { return Ok(()) };
-        let loading = load(match carrier {
-            Carrier::Loopback => &["rds"],
-            Carrier::Tcp => &["rds", "rds_tcp", "veth"],
-            Carrier::Ib => &["rds", "rds_rdma", "rdma_rxe", "dummy"],
-        });
-        // modprobe can fail for what is built into the kernel, so the test is whether RDS has the transport.
-        // A missing driver shows when its device is created.
-        let has_transport = Socket::open()
-            .is_ok_and(|socket| carrier == Carrier::Loopback || socket.set_carrier(carrier).is_ok());
-        if !has_transport {
-            let missing = Failure::new(format!("this kernel's RDS has no {} here", transport.name()));
-            return Err(loading
-                .err()
-                .unwrap_or(missing)
-                .cure("the lab needs a kernel with RDS and its transports"));
-        }
-        let mut in_use = self.in_use.borrow_mut();
-        for name in RDS_MODULES.into_iter().rev().filter(|name| is_loaded(name)) {
-            if !in_use.iter().any(|known| known.name == name) {
-                in_use.push(ModuleSettings::read(name));
-            }
-        }
-        Ok(())
-    }
-
-    pub fn unload(&self, names: &[&str]) -> Outcome {
-        if self.host_connections.get().is_some_and(|count| *count > 0) {
-            return skip("this host has RDS connections of its own, which unloading would end");
-        } else if slot::claimed().count() > 1 {
-            return skip("another lab is using the modules");
-        }
-        RDS_MODULES.into_iter().filter(|name| names.contains(name) && is_loaded(name)).try_for_each(remove)
-    }
-
-    /// Loads again, as they were, the RDS modules that a test has unloaded.
-    pub fn reload(&self) -> Result<()> {
-        self.in_use
-            .borrow()
-            .iter()
-            .filter(|module| !is_loaded(module.name))
-            .try_for_each(ModuleSettings::load)
+/// The module that has this transport.
+pub fn module_of(carrier: Carrier) -> &'static str {
+    match carrier {
+        Carrier::Loopback => "rds",
+        Carrier::Tcp => "rds_tcp",
+        Carrier::Ib => "rds_rdma",
     }
 }
 
+/// A module that is built into the kernel shows only if it has parameters, as rds_rdma does.
 pub fn is_loaded(name: &str) -> bool {
-    Path::new("/sys/module").join(name).exists()
+    folder(name).exists()
 }
 
-/// The connections that are up and are not a lab's or on loopback.
-fn host_connections() -> Vec<Connection> {
-    let all = is_loaded("rds").then(|| Socket::open().and_then(|socket| socket.connections()));
-    let mut connections = all.and_then(Result::ok).unwrap_or_default();
-    connections.retain(|it| it.connected && !it.peer.is_loopback() && !slot::is_lab_address(it.peer));
-    connections
+/// Whether RDS is loaded or built in. Opening a socket to find out could load it.
+pub fn has_rds() -> bool {
+    let protocols = std::fs::read_to_string("/proc/net/protocols").unwrap_or_default();
+    protocols.lines().any(|line| line.starts_with("RDS "))
 }
 
-/// Runs `work` with rds_rdma unloaded, unless the host itself uses that module or cannot unload it.
-/// Afterwards the module comes back as it was, if it is not one that a lab loaded.
-pub(super) fn without_rdma(work: impl FnOnce() -> Result<()>) -> Result<()> {
-    const NAME: &str = "rds_rdma";
-    if !is_loaded(NAME) || host_connections().iter().any(|connection| connection.transport == "infiniband") {
-        return work();
-    }
-    let settings = ModuleSettings::read(NAME);
-    let is_unloaded = remove(NAME).is_ok();
-    let outcome = work();
-    if is_unloaded && !listed().iter().any(|name| name == NAME) {
-        settings.load().and(outcome)
-    } else {
-        outcome
-    }
+/// `None` if the module is not loaded or cannot be unloaded, like one that is built in.
+pub fn references(name: &str) -> Option<i64> {
+    std::fs::read_to_string(folder(name).join("refcnt")).ok()?.trim().parse().ok()
 }
 
-fn remove(name: &str) -> Outcome {
-    if !Path::new("/sys/module").join(name).join("refcnt").exists() {
-        return skip(format!("this kernel cannot unload {name}"));
+fn folder(name: &str) -> PathBuf {
+    Path::new("/sys/module").join(name)
+}
+
+/// Makes sure that RDS has this transport.
+pub(super) fn load_transport(carrier: Carrier) -> Result<(), LabError> {
+    let name = module_of(carrier);
+    // modprobe can fail for what is built in and succeed for what is disabled, so the test is a socket.
+    let loading = if has_rds() && carrier == Carrier::Loopback { Ok(()) } else { load(name) };
+    let has_transport = has_rds()
+        && Socket::open().is_ok_and(|it| carrier == Carrier::Loopback || it.set_carrier(carrier).is_ok());
+    if has_transport {
+        return Ok(());
     }
-    wait_until(UNLOAD_TIMEOUT, || {
-        command(&format!("rmmod {name}")).succeeds(format!("unloading {name}")).map(drop)
-    })
+    loading?;
+    let failure = Failure::new(format!("modprobe succeeded, but {name} is not loaded"));
+    Err(failure.cure("'rds-stress check' names the file that disables it").into())
+}
+
+pub(super) fn load(name: &str) -> Result<(), LabError> {
+    if is_loaded(name) {
+        return Ok(());
+    }
+    // Without the parameter, dummy would create a device of its own.
+    let parameter = if name == "dummy" { " numdummies=0" } else { "" };
+    let _turn = slot::take_turn()?;
+    let Err(failure) = listing_new_ones(|| command(&format!("modprobe {name}{parameter}")))? else {
+        return Ok(());
+    };
+    // With --quiet, a failure without a message means that there is no such module.
+    let lookup = tools::output(&format!("modprobe --dry-run --quiet {name}"), "", tools::TIMEOUT)?;
+    if !lookup.status.success() && lookup.stderr.is_empty() {
+        return Err(LabError::Lacking(Failure::new(format!("this kernel has no {name}"))));
+    }
+    Err(failure.into())
+}
+
+/// Counts as the lab's whichever modules appear during `work`: dependencies, and those that the kernel asks for.
+pub(super) fn listing_new_ones<T>(work: impl FnOnce() -> T) -> Result<T> {
+    let before = loaded();
+    let value = work();
+    let new = loaded().into_iter().filter(|name| !before.contains(name));
+    let lines = String::from_iter(new.filter_map(|name| Some(identity(&name)? + "\n")));
+    slot::open(LOADED_BY_LABS)?.write_all(lines.as_bytes()).cannot("list the lab's modules")?;
+    Ok(value)
 }
 
 /// The loaded modules, the latest first.
@@ -122,61 +95,63 @@ fn loaded() -> Vec<String> {
     table.lines().filter_map(|line| line.split(' ').next()).map(String::from).collect()
 }
 
-pub(super) fn load(names: &[&str]) -> Result<()> {
-    let missing = Vec::from_iter(names.iter().copied().filter(|name| !is_loaded(name)));
-    if missing.is_empty() {
-        return Ok(());
-    }
-    let _turn = slot::take_turn()?;
-    // They are listed first, in case this process is killed while they load.
-    list(&missing)?;
-    // Without the parameter, dummy would create a device of its own.
-    let parameter = |name| if name == "dummy" { "numdummies=0" } else { "" };
-    let load_one = |name| command(&format!("modprobe {name} {}", parameter(name))).map(drop);
-    listing_new_ones(|| missing.into_iter().map(load_one).fold(Ok(()), Result::and))
+/// A module's folder gets a new inode each time that it is loaded, so a copy that the host loads later does
+/// not pass for the lab's.
+fn identity(name: &str) -> Option<String> {
+    Some(format!("{name} {}", folder(name).metadata().ok()?.ino()))
 }
 
-/// Counts as the lab's whichever modules appear during `work`: dependencies, and those that the kernel asks for.
-pub(super) fn listing_new_ones<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    let before = loaded();
-    let (outcome, after) = (work(), loaded());
-    list(&Vec::from_iter(after.iter().filter(|name| !before.contains(name)).map(String::as_str))).and(outcome)
-}
-
-pub(super) fn list_those_loaded_on_demand() -> Result<()> {
-    list(&Vec::from_iter(LOADED_ON_DEMAND.into_iter().filter(|name| !is_loaded(name))))
-}
-
-fn listed() -> Vec<String> {
+/// The modules that labs have loaded and that can be unloaded, the latest first.
+pub(super) fn ours() -> Vec<String> {
     let list = std::fs::read_to_string(slot::path(LOADED_BY_LABS)).unwrap_or_default();
-    list.lines().map(String::from).collect()
+    let is_listed = |name: &str| identity(name).is_some_and(|identity| list.lines().any(|it| it == identity));
+    loaded().into_iter().filter(|name| is_listed(name) && references(name).is_some()).collect()
 }
 
-fn list(names: &[&str]) -> Result<()> {
-    let lines = String::from_iter(names.iter().map(|name| format!("{name}\n")));
-    slot::open(LOADED_BY_LABS)?.write_all(lines.as_bytes()).cannot("list the lab's modules")
+/// The connections of one transport, the host's and the lab's.
+pub(super) fn connections(carrier: Carrier) -> Vec<ConnectionEntry> {
+    let transport = match carrier {
+        Carrier::Loopback => "loopback",
+        Carrier::Tcp => "tcp",
+        Carrier::Ib => "infiniband",
+    };
+    let all = has_rds().then(|| Socket::open().and_then(|socket| socket.connection_entries()));
+    let mut entries = all.and_then(Result::ok).unwrap_or_default();
+    entries.retain(|entry| entry.connection.transport == transport);
+    entries
 }
 
-/// Unloads what labs have loaded. A module that has found another user since then stays.
-pub(super) fn unload_ours() -> Result<()> {
-    let listed = listed();
-    let mut ours =
-        Vec::from_iter(loaded().into_iter().filter(|name| listed.contains(name) && !has_devices(name)));
-    let deadline = Moment::now() + UNLOAD_TIMEOUT;
-    while !ours.is_empty() {
-        let Err(failure) = command(&format!("rmmod {}", ours.join(" "))) else { break };
-        let count = ours.len();
-        ours.retain(|name| is_loaded(name));
-        if ours.len() < count {
-            continue;
-        } else if !ours.iter().any(|name| RDS_MODULES.contains(&name.as_str())) {
+/// Whether something other than a lab has a connection that unloading this transport would end.
+pub(super) fn is_used_by_host(carrier: Carrier) -> bool {
+    let mut connections = connections(carrier).into_iter().map(|entry| entry.connection);
+    carrier != Carrier::Loopback && connections.any(|it| !slot::is_lab_address(it.local))
+}
+
+/// Waits for a moment if something still holds the module, and says whether it is free.
+pub(super) fn is_released(name: &str) -> Result<bool> {
+    eventually(RELEASE_TIMEOUT, || Ok(references(name) == Some(0)))
+}
+
+pub(super) fn unload(names: &str) -> Result<()> {
+    tools::run(&format!("rmmod {names}"), "", UNLOAD_TIMEOUT).map(drop)
+}
+
+/// Unloads what labs have loaded for RDS to stand on. A module that has found another user stays.
+pub(super) fn unload_unused() -> Result<()> {
+    let is_rds = |name: &str| [Carrier::Loopback, Carrier::Tcp, Carrier::Ib].map(module_of).contains(&name);
+    let mut remaining = ours();
+    remaining.retain(|name| !is_rds(name) && !has_devices(name));
+    loop {
+        let unused = Vec::from_iter(remaining.extract_if(.., |name| references(name) == Some(0)));
+        if unused.is_empty() {
             break;
-        } else if Moment::now() >= deadline {
-            return Err(failure);
         }
-        std::thread::sleep(Duration::from_millis(100));
+        unload(&unused.join(" "))?;
     }
-    std::fs::remove_file(slot::path(LOADED_BY_LABS)).cannot("remove the list of the lab's modules")
+    if ours().is_empty() {
+        let _ = std::fs::remove_file(slot::path(LOADED_BY_LABS));
+    }
+    Ok(())
 }
 
 /// Devices hold no reference to these drivers, and unloading one would delete the host's devices.
@@ -186,5 +161,5 @@ fn has_devices(module: &str) -> bool {
         "rdma_rxe" => command("rdma link show"),
         _ => return false,
     };
-    listing.is_ok_and(|devices| !devices.trim().is_empty())
+    listing.map_or(true, |devices| !devices.trim().is_empty())
 }

@@ -17,8 +17,11 @@ const SLOTS: u8 = 8;
 const SUBNETS: u32 = 4096;
 const DEVICE_PREFIX: &str = "rdslab";
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SlotNumber(pub u8);
+
 pub struct Slot {
-    number: u8,
+    pub number: SlotNumber,
     /// The file's offset counts the subnets given out. Forked tests share the offset, and so the count.
     lock: Lock,
 }
@@ -59,7 +62,7 @@ impl Slot {
                 // An earlier lab's connections may still be known, so this one starts elsewhere.
                 let first = crate::host::random() % u64::from(SUBNETS);
                 (&lock.0).seek(SeekFrom::Start(first)).cannot("number the links")?;
-                return Ok(Self { number, lock });
+                return Ok(Self { number: SlotNumber(number), lock });
             }
         }
         Err(Failure::new(format!("{SLOTS} labs are running on this host")).cure("wait for one to end"))
@@ -69,13 +72,18 @@ impl Slot {
         self.lock.release();
     }
 
-    /// Passes over subnets in which the host has an address of its own.
+    pub fn owns_device(&self, name: &str) -> bool {
+        name.starts_with(&format!("{DEVICE_PREFIX}{}n", self.number.0))
+    }
+
+    /// Passes over subnets in which the host has an address of its own, or whose device an earlier lab has left.
     pub fn fresh_subnet(&self) -> Result<Subnet> {
         let taken = Vec::from_iter(net::local_addresses().iter().map(|address| address.ip()));
         for _ in 0..SUBNETS {
             let count = (&self.lock.0).seek(SeekFrom::Current(1)).cannot("number a link")?;
-            let subnet = Subnet { slot: self.number, index: (count % u64::from(SUBNETS)) as u32 };
-            if !(0..4).any(|host| taken.contains(&subnet.ipv4(host)) || taken.contains(&subnet.ipv6(host))) {
+            let subnet = Subnet { slot: self.number.0, index: (count % u64::from(SUBNETS)) as u32 };
+            let is_taken = |host| taken.contains(&subnet.ipv4(host)) || taken.contains(&subnet.ipv6(host));
+            if !(0..4).any(is_taken) && nix::net::if_::if_nametoindex(subnet.device().as_str()).is_err() {
                 return Ok(subnet);
             }
         }
@@ -112,8 +120,8 @@ fn is_claimed(number: u8) -> bool {
     })
 }
 
-pub fn claimed() -> impl Iterator<Item = u8> {
-    (0..SLOTS).filter(|number| is_claimed(*number))
+pub fn claimed() -> impl Iterator<Item = SlotNumber> {
+    (0..SLOTS).filter(|number| is_claimed(*number)).map(SlotNumber)
 }
 
 /// Until the lock is dropped, no other lab opens, closes or changes modules.

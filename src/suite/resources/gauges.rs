@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::{fmt, fs};
 
+use crate::suite::lab::references;
 use crate::suite::{Outcome, Step, Stop};
 use crate::sys::arena::page_size;
 use crate::sys::rds::Socket;
@@ -82,11 +83,6 @@ impl Gauges {
         reading.extend(memory.pinned_pages().map(|count| (Gauge::PinnedPages, count)));
         Ok(reading)
     }
-}
-
-/// `None` if the module is built in or not loaded.
-pub fn references(module: &str) -> Option<i64> {
-    first_number(&format!("/sys/module/{module}/refcnt"))
 }
 
 fn first_number(path: &str) -> Option<i64> {

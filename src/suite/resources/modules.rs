@@ -1,10 +1,15 @@
 //! The modules: sockets hold them, and once those are closed they unload and come back.
 
-use super::gauges::references;
+use std::time::Duration;
+
 use crate::suite::contract::rdma::session::{Memories, Session, span};
-use crate::suite::contract::support::{CARRIERS, Endpoint, NETWORKS, Pair, TIMEOUT, case, payload};
-use crate::suite::lab::is_loaded;
-use crate::suite::{Case, CaseContext, Outcome, Stop, Transport, expect, expect_eq, wait_until};
+use crate::suite::contract::support::{Endpoint, NETWORKS, Pair, TIMEOUT, case, payload};
+use crate::suite::lab::{is_loaded, module_of, references};
+use crate::suite::{Case, CaseContext, Link, Outcome, Step, Stop, Transport, expect, expect_eq, wait_until};
+use crate::sys::rds::Carrier;
+use crate::sys::time::Moment;
+use crate::util::failure::Failure;
+use crate::util::units::show_duration;
 
 pub const CASES: &[Case] = &[
     case(
@@ -15,26 +20,43 @@ pub const CASES: &[Case] = &[
     )
     .lab_only(),
     case(
-        "module-unloads",
-        CARRIERS,
-        unloads,
-        "After traffic a transport unloads with its connections up, and works when it is loaded again.",
+        "module-unloads-idle",
+        NETWORKS,
+        |context| unloads(context, Connections::Down),
+        "Once its connections are down a transport unloads, and works when it is loaded again.",
     )
-    .lab_only(),
+    .lab_only()
+    .time_limit(240),
+    UNLOADS,
+    Case { transports: &[Transport::Rdma], ..UNLOADS }
+        .can_crash("unloading rds_rdma under a connection crashes Linux 7.3"),
 ];
 
-/// The loopback transport is part of `rds`, which the other two need.
-fn modules(transport: Transport) -> &'static [&'static str] {
-    match transport {
-        Transport::Tcp => &["rds_tcp"],
-        Transport::Rdma => &["rds_rdma"],
-        _ => &["rds_tcp", "rds_rdma", "rds"],
-    }
+const UNLOADS: Case = case(
+    "module-unloads",
+    &[Transport::Loopback, Transport::Tcp],
+    |context| unloads(context, Connections::Up),
+    "After traffic a transport unloads promptly with its connections up, and works when it is loaded again.",
+)
+.lab_only()
+.time_limit(240);
+
+/// Unloading takes a second or two. No namespace can be made meanwhile, anywhere on the host.
+const LONGEST_UNLOAD: Duration = Duration::from_secs(20);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Connections {
+    Up,
+    Down,
+}
+
+fn carrier(context: &CaseContext) -> Carrier {
+    context.transport.carrier().unwrap_or(Carrier::Loopback)
 }
 
 fn held(context: &CaseContext) -> Outcome {
     const SOCKETS: i64 = 64;
-    let module = modules(context.transport)[0];
+    let module = module_of(carrier(context));
     let count = || references(module).ok_or_else(|| Stop::Skip(format!("{module} is built into the kernel")));
     // Other programs open sockets too, so a wrong count has to repeat itself.
     wait_until(TIMEOUT, || {
@@ -51,24 +73,47 @@ fn held(context: &CaseContext) -> Outcome {
     })
 }
 
-fn unloads(context: &CaseContext) -> Outcome {
-    let traffic = || {
-        let pair = Pair::new(context)?;
-        pair.pass(&payload(0, 20_000))?;
-        pair.send(b"never read")?;
-        if context.transport != Transport::Rdma {
-            return Ok(());
-        }
-        let (session, mut memories) = (Session::new(context)?, Memories::new(20_000)?);
-        let region = session.map(&memories.client, span(1, 19_000), 0)?;
-        session.exercise(&mut memories, region)
+fn unloads(context: &CaseContext, connections: Connections) -> Outcome {
+    let lab = context.lab()?;
+    // The loopback transport is part of `rds`, which the other two hold.
+    let mut carriers = match carrier(context) {
+        Carrier::Loopback => vec![Carrier::Tcp, Carrier::Ib],
+        _ => Vec::new(),
     };
-    let modules = modules(context.transport);
-    traffic()?;
-    context.unload_modules(modules)?;
-    for module in modules {
-        expect(!is_loaded(module), format_args!("{module} is gone after rmmod"), "it is still listed")?;
+    carriers.retain(|carrier| is_loaded(module_of(*carrier)));
+    carriers.push(carrier(context));
+    lab.may_unload(&carriers)?;
+    // Only this test's own connections may be up.
+    lab.disconnect()?;
+    let link = context.fresh_link()?;
+    traffic(context, &link)?;
+    if connections == Connections::Down {
+        lab.disconnect()?;
     }
-    context.reload_modules()?;
-    traffic()
+    for carrier in carriers {
+        let module = module_of(carrier);
+        let began = Moment::now();
+        lab.unload(carrier).map_err(Failure::from).succeeds(format_args!("unloading {module}"))?;
+        let taken = Moment::now().since(began);
+        expect(!is_loaded(module), format_args!("{module} is gone after rmmod"), "it is still listed")?;
+        expect(
+            taken <= LONGEST_UNLOAD,
+            format_args!("{module} unloads within {}", show_duration(LONGEST_UNLOAD)),
+            format_args!("it took {} s", taken.as_secs()),
+        )?;
+    }
+    traffic(context, &*context.fresh_link()?)
+}
+
+fn traffic(context: &CaseContext, link: &Link) -> Outcome {
+    let pair = Pair::on(context, link)?;
+    pair.pass(&payload(0, 20_000))?;
+    pair.send(b"never read")?;
+    if context.transport != Transport::Rdma {
+        return Ok(());
+    }
+    let session = Session::of(Endpoint::new(context, link.active)?, Endpoint::new(context, link.passive)?)?;
+    let mut memories = Memories::new(20_000)?;
+    let region = session.map(&memories.client, span(1, 19_000), 0)?;
+    session.exercise(&mut memories, region)
 }
