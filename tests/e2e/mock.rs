@@ -19,8 +19,12 @@ pub struct Mock(pub TcpStream);
 pub fn block(change: impl FnOnce(&mut Plan)) -> Vec<u8> {
     let mut plan = Plan { port: 4000, ..Plan::default() };
     change(&mut plan);
+    encode(&plan, 0)
+}
+
+fn encode(plan: &Plan, connect_retries: u32) -> Vec<u8> {
     let address = SocketAddr::from(([127, 0, 0, 1], 0));
-    block::encode(&plan, Route { local: address, peer: address }, 0)
+    block::encode(plan, Route { local: address, peer: address }, connect_retries)
 }
 
 /// A valid offer of an endless soft run.
@@ -53,7 +57,8 @@ impl Mock {
 
     /// Goes through the opening as our own active end does, up to its first frame.
     pub fn ours(port: u16) -> Self {
-        let mut mock = Self::connect(port).sends(&block(|_| {})).sends(&[GO]);
+        let block = encode(&Plan { port: 4000, ..Plan::default() }, block::OUR_MARK);
+        let mut mock = Self::connect(port).sends(&block).sends(&[GO]);
         assert_eq!(mock.read(1), [GO_OURS]);
         mock.sends(MAGIC)
     }

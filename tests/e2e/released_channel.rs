@@ -6,6 +6,7 @@
 use std::net::TcpListener;
 
 use rds_stress::control::channel;
+use rds_stress::session::handshake::block::{OUR_MARK, VERSION};
 use serde_json::Value;
 
 use crate::ends::{Side, listen, own_address};
@@ -52,7 +53,12 @@ fn read_transcript(name: &str) -> String {
 }
 
 fn parse(transcript: &str) -> Vec<Entry> {
-    transcript.lines().map(Entry::parse).collect()
+    let mut entries = Vec::from_iter(transcript.lines().map(Entry::parse));
+    // That release did not mark its option block. The mark is followed by the TOS and `--async`, if at all.
+    let block = &mut entries[0].bytes;
+    let end = block.len() - if block.starts_with(VERSION.as_bytes()) { 2 } else { 0 };
+    block[end - 4..end].copy_from_slice(&OUR_MARK.to_be_bytes());
+    entries
 }
 
 fn frames<'a>(entries: &'a [Entry], sender: Side, kind: &'a str) -> impl Iterator<Item = &'a Value> {

@@ -1,4 +1,4 @@
-//! A released binary as either end of a run. `RDS_STRESS_RELEASED` names it:
+//! A released binary as the passive end of a run. `RDS_STRESS_RELEASED` names it:
 //!
 //!     RDS_STRESS_RELEASED=/path/to/rds-stress cargo test --test e2e released -- --include-ignored
 
@@ -80,6 +80,6 @@ fn a_sweep_runs_every_point() {
 #[test]
 #[ignore = "needs RDS_STRESS_RELEASED"]
 fn a_released_passive_end_refuses_a_breakdown() {
-    let [_, ours_is_active] = pairings();
+    let [ours_is_active] = pairings();
     run(&ours_is_active, "--breakdown --count 50")[0].exits(1).complains("too old for 'breakdown'");
 }

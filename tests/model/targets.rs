@@ -145,7 +145,7 @@ pub fn greet(input: &[u8], piece: usize, route: Route) -> (Vec<u8>, Result<Optio
             }
         }
     }
-    (replies, Ok(greeting.time_out()))
+    (replies, Ok(None))
 }
 
 pub const GREETING: Target = Target {
@@ -153,7 +153,7 @@ pub const GREETING: Target = Target {
         let opening = |plan: &Plan| {
             let json =
                 block::needs_json(plan).then(|| json_options::encode(plan, route(false), 0, Author::Ours));
-            let block = block::encode(plan, route(false), 0);
+            let block = block::encode(plan, route(false), block::OUR_MARK);
             [block, vec![channel::GO], json.unwrap_or_default(), channel::MAGIC.into(), offer(plan)].concat()
         };
         plans().iter().map(opening).collect()

@@ -127,7 +127,7 @@ fn an_old_client_that_sends_our_go_byte_by_chance_is_still_served() {
     let (reply, request) =
         greet(&[capture.control("active").remove(0), vec![0x52]].concat(), 1, capture.route);
     assert!(
-        reply == [0x53] && matches!(request, Ok(Some(ClientRequest::Classic { go: None, .. }))),
+        reply.is_empty() && matches!(request, Ok(Some(ClientRequest::Classic { go: Some(0x52), .. }))),
         "{request:?}"
     );
 }

@@ -173,7 +173,7 @@ impl Pending {
         if self.stream.is_closed() {
             Err("it left before it had asked for a run".into())
         } else if Moment::now() >= self.deadline {
-            self.greeting.time_out().map(Some).ok_or_else(|| "it took too long to ask for a run".into())
+            Err("it took too long to ask for a run".into())
         } else {
             Ok(None)
         }

@@ -16,6 +16,9 @@ const VERSIONS: [&[u8]; 4] = [b"2.0.7\0", b"2.1.1\0", b"2.2.0\0", b"2.3.0\0"];
 const VERSION_LEN: usize = 16;
 const JSON_FLAG_AT: std::ops::Range<usize> = 8..12;
 const JSON_FLAG: &[u8] = b"json";
+/// Our active end sends this as its number of connect retries, which means nothing to a passive end. An old C
+/// client can send any GO byte by chance, so this is what tells the two apart.
+pub const OUR_MARK: u32 = u32::from_be_bytes(*b"rdst");
 /// Two IPv6 addresses and a scope.
 const V6_TAIL_LEN: usize = 36;
 
@@ -154,6 +157,8 @@ pub struct Block {
     pub unversioned: bool,
     /// JSON options follow.
     pub json: bool,
+    /// It has [`OUR_MARK`].
+    pub is_ours: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -169,13 +174,14 @@ pub fn decode(bytes: &[u8], route: Route) -> Result<Option<(Block, usize)>, NotA
         return Ok(None);
     };
     let mut plan = body.to_plan()?;
+    let is_ours = body.connect_retries.get() == OUR_MARK;
     if !versioned {
-        return Ok(Some((Block { plan, unversioned: true, json: false }, size_of::<Body>())));
+        return Ok(Some((Block { plan, unversioned: true, json: false, is_ours }, size_of::<Body>())));
     }
     let addresses = if route.peer.is_ipv6() { V6_TAIL_LEN } else { 0 };
     let Some(tail @ [tos, async_send, ..]) = rest.get(..2 + addresses) else { return Ok(None) };
     plan.flows.first.workload.tos = *tos;
     plan.flows.first.workload.async_send = *async_send != 0;
-    let block = Block { plan, unversioned: false, json: &version[JSON_FLAG_AT] == JSON_FLAG };
+    let block = Block { plan, unversioned: false, json: &version[JSON_FLAG_AT] == JSON_FLAG, is_ours };
     Ok(Some((block, VERSION_LEN + size_of::<Body>() + tail.len())))
 }

@@ -31,7 +31,7 @@ pub fn dial(
 ) -> Result<Peer> {
     let mut stream = open_stream(connect, signals, reporter)?;
     let route = Route { local: stream.local, peer: stream.remote };
-    stream.write(&block::encode(plan, route, connect.retries));
+    stream.write(&block::encode(plan, route, block::OUR_MARK));
     stream.write(&[GO]);
     let stall_timeout = plan.schedule.stall_timeout;
     let timeout = if stall_timeout.is_zero() { GO_TIMEOUT } else { stall_timeout.min(GO_TIMEOUT) };

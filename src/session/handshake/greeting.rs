@@ -1,21 +1,18 @@
 //! The passive end's side of the opening, as a state machine without I/O: from the first byte of a
-//! connection until it is clear who is calling and what they want.
+//! connection until it is clear who is calling and what they want. That follows from their bytes alone,
+//! and never from how long those take.
 
 use std::time::Duration;
 
-use crate::control::channel;
 use crate::control::channel::{GO, GO_JSON, GO_OURS, MAGIC, Message};
+use crate::control::{self, channel};
 use crate::session::handshake::block::Block;
 use crate::session::handshake::{block, json_options};
 use crate::stress::plan::Route;
 use crate::wire::header;
 
-/// A client has this long to send its option block, and as long again for all that follows GO.
-const TIMEOUT: Duration = Duration::from_secs(9);
 /// A C client starts its tasks, which touch all their buffers, before it sends GO.
 const GO_TIMEOUT: Duration = Duration::from_secs(600);
-/// An old C client can send our GO byte by chance, and starts two seconds after our answer.
-const MAGIC_TIMEOUT: Duration = Duration::from_millis(1500);
 
 /// What a client wants.
 #[derive(Clone, Debug, PartialEq)]
@@ -40,12 +37,14 @@ pub enum Greeting {
     Block,
     Go(Box<Block>),
     Json(Box<Block>),
-    /// With the block, the client may still turn out to be a C client.
-    Magic(Option<Box<Block>>),
+    Magic,
     Offer,
 }
 
 impl Greeting {
+    /// The time limit of a new connection. The option block follows at once, so this covers no round trip.
+    pub const FIRST_TIMEOUT: Duration = Duration::from_secs(9);
+
     /// Takes one step, if `input` is enough for it, and returns it with the bytes it used. An error
     /// says why the client is not a client.
     pub fn advance(&mut self, input: &[u8], route: Route) -> Result<Option<(GreetingStep, usize)>, String> {
@@ -64,11 +63,14 @@ impl Greeting {
             }
             Self::Go(block) => {
                 let (Some(go), block) = (input.first().copied(), block.clone()) else { return Ok(None) };
+                // Each further step takes a round trip, and has the same limit as those between runs.
+                step.timeout = Some(control::TIMEOUT);
                 if block.json {
-                    (*self, step.reply, step.timeout) = (Self::Json(block), vec![GO_JSON], Some(TIMEOUT));
-                } else if go == GO {
-                    (*self, step.reply, step.timeout) =
-                        (Self::Magic(Some(block)), vec![GO_OURS], Some(MAGIC_TIMEOUT));
+                    step.reply = vec![GO_JSON];
+                    *self = Self::Json(block);
+                } else if block.is_ours && go == GO {
+                    step.reply = vec![GO_OURS];
+                    *self = Self::Magic;
                 } else {
                     step.request = Some(ClientRequest::Classic { block, go: Some(go) });
                 }
@@ -81,24 +83,20 @@ impl Greeting {
                 options.apply_to(&mut block.plan);
                 step.reply = json_options::encode(&block.plan, route, 0, options.author);
                 if options.author == json_options::Author::Ours {
-                    *self = Self::Magic(None);
+                    step.timeout = Some(control::TIMEOUT);
+                    *self = Self::Magic;
                 } else {
                     step.request = Some(ClientRequest::Classic { block: block.clone(), go: None });
                 }
                 used
             }
-            Self::Magic(_) if input.starts_with(MAGIC) => {
-                (*self, step.timeout) = (Self::Offer, Some(TIMEOUT - MAGIC_TIMEOUT));
+            Self::Magic if input.starts_with(MAGIC) => {
+                step.timeout = Some(control::TIMEOUT);
+                *self = Self::Offer;
                 MAGIC.len()
             }
-            Self::Magic(_) if !MAGIC.starts_with(input) => {
-                return Err("what followed its options is not our protocol".into());
-            }
-            Self::Magic(block) => {
-                // A C client would have said nothing at all.
-                block.take_if(|_| !input.is_empty());
-                return Ok(None);
-            }
+            Self::Magic if MAGIC.starts_with(input) => return Ok(None),
+            Self::Magic => return Err("what followed its options is not our protocol".into()),
             Self::Offer => {
                 let Some((message, used)) = channel::decode(input, channel::MAX_OFFER).map_err(text)? else {
                     return Ok(None);
@@ -110,18 +108,6 @@ impl Greeting {
         };
         Ok(Some((step, used)))
     }
-
-    /// The time limit has passed. Silence after our answer means an old C client, whose request this
-    /// returns. Any other caller is to be dropped.
-    pub fn time_out(&mut self) -> Option<ClientRequest> {
-        match self {
-            Self::Magic(block) => block.take().map(|block| ClientRequest::Classic { block, go: None }),
-            _ => None,
-        }
-    }
-
-    /// The time limit of a new connection.
-    pub const FIRST_TIMEOUT: Duration = TIMEOUT;
 }
 
 fn text(error: impl ToString) -> String {
