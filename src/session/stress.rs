@@ -79,6 +79,7 @@ impl Test for Plan {
         } else {
             (Dialect::C, Ports::From(first_port(0)?), first_port(0)?)
         };
+        check_peer_ports(peer_port, tasks)?;
         let sockets = ports::bind(&self.flows, backends, Role::Active, local, ports)?;
         session.peer.send(&Message::Begin { port: sockets.first.port() });
         let (peer, cpus) = (net::with_port(peer, peer_port), &session.preferences.cpus);
@@ -111,6 +112,7 @@ pub fn serve(
     let accept = Accept { version: channel::VERSION, host, port, free_ports: config.free_ports, mtu: None };
     session.peer.send(&Message::Accept(accept.into()));
     let peer = net::with_port(peer, session.peer.expect_port(session.signals)?);
+    check_peer_ports(peer.port(), plan.flows.workers())?;
     let cpus = if offer.cpus.is_empty() { &session.preferences.cpus } else { &offer.cpus };
     let dialect = Dialect::Ours { run: offer.token };
     Launch { plan, backends, peer, dialect, header_len, cpus }.run(session, start, sockets)
@@ -142,6 +144,14 @@ pub fn serve_classic(
     let sockets = ports::bind(&plan.flows, backends, Role::Passive, local, Ports::From(port))?;
     let (peer, cpus) = (net::with_port(peer, port), &session.preferences.cpus);
     Launch { plan, backends, peer, dialect, header_len, cpus }.run(session, start, sockets)
+}
+
+/// The peer's tasks have consecutive ports from `first`.
+fn check_peer_ports(first: u16, tasks: u16) -> Result<()> {
+    match first.checked_add(tasks.saturating_sub(1)) {
+        Some(_) if first > 0 => Ok(()),
+        _ => Err(Failure::new(format!("the peer's tasks cannot have the ports from {first} that it names"))),
+    }
 }
 
 /// Checks a client's plan as strictly as a command line, and applies this end's own options.

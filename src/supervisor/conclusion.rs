@@ -59,10 +59,8 @@ impl Supervisor<'_, '_> {
         let sound = verdict::join(own, summary.peer.as_deref()).and(agreed);
         let verdict = match self.signal() {
             // Before any exchange there is nothing to call healthy or broken.
-            Some(signal) if self.started == Moment::NEVER => Err(Failure::interrupted(signal)),
-            Some(signal) if self.profile.schedule.is_bounded() => {
-                sound.and(Err(Failure::interrupted(signal)))
-            }
+            Some(signal) if self.started == Moment::NEVER => Err(signal.failure()),
+            Some(signal) if self.profile.schedule.is_bounded() => sound.and(Err(signal.failure())),
             _ => sound.and_then(|()| self.session.preferences.check_gates(&mut summary, &counts)),
         };
         summary.set_verdict(verdict.as_ref().copied());
@@ -137,7 +135,7 @@ impl Supervisor<'_, '_> {
             && summary.traffic.seconds < 1.0
             && !summary.faults.any()
         {
-            return Err(Failure::interrupted(signal));
+            return Err(signal.failure());
         }
         verdict::judge_own(summary, self.profile, self.fault_log.first.as_deref(), self.signal())?;
         match drain {

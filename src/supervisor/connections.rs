@@ -7,15 +7,14 @@ use super::event_loop::Supervisor;
 use super::outages::{Cause, Outage};
 use super::reset_log::{Novelty, Origin, Reset, ResetCounts};
 use super::resets::Seen;
-use super::starvation::TickSample;
 use crate::control::channel::{self, Message};
 use crate::record::connections::{ConnectionWarning, KernelTables, LastReset};
-use crate::record::{EventKind, Role, Summary, Warning};
+use crate::record::{DetectorGap, EventKind, Role, Summary, Warning};
 use crate::stats::sample::Running;
 use crate::sys::time::Moment;
 use crate::util::failure::Result;
 use crate::util::units::show_duration;
-use crate::worker::parent_link::{HEARTBEAT, Phase};
+use crate::worker::parent_link::Phase;
 
 /// However often resets fall due, the connection is polled no more often than this before them.
 const SHORTEST_POLL_INTERVAL: Duration = Duration::from_millis(20);
@@ -123,10 +122,8 @@ impl Supervisor<'_, '_> {
         }
         // A stall is never put down to the load, and is an outage however short its limit.
         if let Some(since) = self.stalled_since() {
-            self.outages.add(Outage {
-                span: since..self.outages.load.last_tick().unwrap_or(now),
-                cause: Cause::Unknown,
-            });
+            self.outages
+                .add(Outage { span: since..self.outages.last_tick.unwrap_or(now), cause: Cause::Stall });
         }
         self.report_outages(Moment::NEVER);
         self.resets.polled = None;
@@ -143,6 +140,16 @@ impl Supervisor<'_, '_> {
             _ => ConnectionWarning::ResetStorm { count, counter_growth },
         });
         summary.warnings.extend(resets.into_iter().chain(self.outages.starvation()).map(Warning::Connection));
+        let gaps = [
+            report.is_unreadable.then_some(DetectorGap::ConnectionUnreadable),
+            self.outliers
+                .flows
+                .iter()
+                .any(|flow| flow.here.lacks_waits())
+                .then_some(DetectorGap::NoWaitStatistics),
+            self.stuck.gap,
+        ];
+        summary.warnings.extend(gaps.into_iter().flatten().map(Warning::DetectorOff));
     }
 
     /// When the silence began of the first pair that stalled at this end. Others may have moved to the end.
@@ -174,25 +181,11 @@ impl Supervisor<'_, '_> {
             return;
         }
         let exchanges = self.totals().exchanges();
-        let earlier = self.outages.load.last_tick().unwrap_or(self.started);
-        let traffic_moved = std::mem::replace(&mut self.outages.load.exchanges, exchanges) != exchanges;
+        self.outages.last_tick = Some(now);
+        let traffic_moved = std::mem::replace(&mut self.outages.exchanges, exchanges) != exchanges;
         let since = self.outages.standstill.take().map_or(now, |standstill| standstill.start);
         self.outages.standstill =
             self.awaits_traffic().then_some(if traffic_moved { now } else { since }..now);
-        // The tick before has woken every task whose heartbeat was older than an ordinary silence.
-        let ordinary =
-            crate::worker::ordinary_silence(self.profile.window, self.profile.schedule.stall_timeout);
-        let waits =
-            self.pool.slots.iter().map(|slot| earlier.since(slot.heartbeat() + ordinary + HEARTBEAT / 2));
-        let wait = waits.max().filter(|wait| !wait.is_zero()).map(|wait| wait + now.since(earlier));
-        let sample = TickSample {
-            span: earlier..now,
-            is_overloaded: self.is_overloaded(),
-            is_obstructed: self.pool.find_stopped().is_some() || self.resets.report().has_blocked_path,
-            traffic_moved,
-            longest_wait_for_cpu: wait.unwrap_or_default(),
-        };
-        self.outages.load.push(sample);
     }
 
     /// Whether a time without exchanges would be against the run's will.
@@ -206,20 +199,6 @@ impl Supervisor<'_, '_> {
         } else {
             is_unlimited || totals.requests_sent > totals.acks_received
         }
-    }
-
-    fn is_overloaded(&self) -> bool {
-        let (pool, pinned) = (&self.pool, &self.session.preferences.cpus);
-        let available = *self.outages.load.cpus.get_or_init(|| {
-            // Simulated tasks are no processes, and the host's load means nothing to them.
-            let has_processes = !pool.cpu_times().is_empty();
-            std::thread::available_parallelism().ok().filter(|_| has_processes).map(usize::from)
-        });
-        available.zip(self.sampler.meter.runnable_processes()).is_some_and(|(available, runnable)| {
-            // The soakers of `-c` are always ready to run, and give way to any task.
-            let soakers = if self.session.soakers.is_some() { available } else { 0 };
-            runnable > soakers + if pinned.is_empty() { available } else { pinned.len().min(available) }
-        })
     }
 
     fn account_for_silences(&mut self, now: Moment) {
@@ -246,7 +225,7 @@ impl Supervisor<'_, '_> {
     }
 
     fn report_outages(&mut self, now: Moment) {
-        for Outage { span, cause } in self.outages.settled(now) {
+        for Outage { span, cause } in self.outages.settled(now, &self.outliers.flows) {
             if cause == Cause::Reconnection {
                 let (detected, origin) = (self.now(), self.presumed_origin());
                 self.resets.log.note_detected(Seen::ByWorkers, span.start, detected, origin);
@@ -255,7 +234,7 @@ impl Supervisor<'_, '_> {
             let (seconds, length) = (length.as_secs_f64(), show_duration(length));
             let (kind, text) = match cause {
                 Cause::Starvation => (EventKind::Starved { seconds }, format!("starved of CPU for {length}")),
-                Cause::Unknown => {
+                Cause::Unknown | Cause::Stall => {
                     (EventKind::Outage { seconds, reset: false }, format!("outage of {length}"))
                 }
                 Cause::KernelReset | Cause::Reconnection => {

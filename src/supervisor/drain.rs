@@ -4,6 +4,7 @@
 use std::time::Duration;
 
 use super::event_loop::Supervisor;
+use super::verdict::Interrupt;
 use crate::control;
 use crate::control::channel::Message;
 use crate::sys::time::Moment;
@@ -28,7 +29,7 @@ pub enum Drain {
 impl Supervisor<'_, '_> {
     pub fn drain(&mut self) -> Result<Drain> {
         let now = self.now();
-        self.session.peer.send(&Message::Stop { signal: self.signal() });
+        self.session.peer.send(&Message::Stop { signal: self.signal().map(Interrupt::signal) });
         if !self.session.peer.is_ours() {
             return self.leave_c_peer(now).map(|()| Drain::Skipped);
         }
@@ -78,7 +79,7 @@ impl Supervisor<'_, '_> {
                 Some(signal)
                     if self.session.signals.was_repeated() && since + SHORT_TIMEOUT / 6 < self.now() =>
                 {
-                    return Err(Failure::interrupted(signal));
+                    return Err(signal.failure());
                 }
                 Some(_) => SHORT_TIMEOUT,
                 None if stall_timeout.is_zero() => control::TIMEOUT,

@@ -16,6 +16,7 @@ use super::outliers::{Outlier, OutlierLog};
 use super::resets::Resets;
 use super::sampler::Sampler;
 use super::stuck::StuckWatch;
+use super::verdict::Interrupt;
 use super::{Figures, Profile, ResetSource, Session, verdict};
 use crate::control;
 use crate::control::channel::Message;
@@ -163,8 +164,12 @@ impl<'r, 's> Supervisor<'r, 's> {
     }
 
     /// The signal that either end got.
-    pub fn signal(&self) -> Option<u8> {
-        self.session.signals.interrupt().or(self.peer_state.signal)
+    pub fn signal(&self) -> Option<Interrupt> {
+        self.session
+            .signals
+            .interrupt()
+            .map(Interrupt::Here)
+            .or(self.peer_state.signal.map(Interrupt::AtPeer))
     }
 
     pub fn must_stop(&self) -> bool {
@@ -387,7 +392,7 @@ impl<'r, 's> Supervisor<'r, 's> {
                 Message::Ready => self.peer_state.ready = true,
                 Message::Stop { signal } => {
                     (self.peer_state.stop, self.peer_state.signal) =
-                        (true, signal.filter(|signal| *signal < 128))
+                        (true, signal.filter(|signal| (1..128).contains(signal)))
                 }
                 Message::Paused { requests } => self.peer_state.paused_after = Some(requests),
                 Message::Measuring => self.peer_state.measuring = true,

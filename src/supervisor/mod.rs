@@ -5,6 +5,7 @@
 
 mod conclusion;
 mod connections;
+mod cpu_waits;
 mod drain;
 mod event_loop;
 mod evidence;
@@ -19,7 +20,6 @@ mod reset_log;
 mod resets;
 mod sampler;
 mod soakers;
-mod starvation;
 mod stuck;
 mod tail;
 mod verdict;

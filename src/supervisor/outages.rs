@@ -3,14 +3,15 @@
 //! There are three sources. The soft transport says exactly when it was down. On the kernel's a
 //! reset is seen from outside, and its length is that of the longest silence around it. And any
 //! silence far longer than the load explains is an outage too. Many pairs feel the same one, so
-//! reports that overlap are merged. A silence that the host's load caused is kept apart as starvation.
+//! reports that overlap are merged. A silence in which a task could not run is kept apart as starvation.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::time::Duration;
 
 use hdrhistogram::Histogram;
 
-use super::starvation::LoadHistory;
+use super::cpu_waits::FlowWaits;
 use crate::record::Outages;
 use crate::record::connections::ConnectionWarning;
 use crate::sys::time::Moment;
@@ -21,6 +22,10 @@ const SHORTEST_SILENCE: Duration = Duration::from_millis(400);
 const SLACK: Duration = Duration::from_millis(5);
 /// How long an outage is kept open for further reports of it.
 const SETTLING: Duration = Duration::from_millis(300);
+/// How long a silence is kept open for both ends to say whether their tasks could run.
+const LONGEST_SETTLING: Duration = Duration::from_secs(10);
+/// How many of the outages that have been reported are remembered, so that none is reported twice.
+const REPORTED_KEPT: usize = 16;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Outage {
@@ -33,6 +38,8 @@ pub struct Outage {
 pub enum Cause {
     Starvation,
     Unknown,
+    /// A silence that has lasted for the stall timeout, which is never put down to the load.
+    Stall,
     KernelReset,
     /// A task has lost its own connections, and made them again.
     Reconnection,
@@ -43,8 +50,8 @@ pub struct OutageLog {
     slack: Duration,
     /// In order, and not overlapping.
     open: Vec<Outage>,
-    /// The end of the last outage reported.
-    reported_until: Moment,
+    /// The latest outages that have settled.
+    reported: VecDeque<Outage>,
     /// When a kernel reset was seen whose length is not known yet, and the longest silence since.
     unmeasured: Option<(Moment, Option<Range<Moment>>)>,
     nanos: Histogram<u64>,
@@ -55,7 +62,9 @@ pub struct OutageLog {
     /// For how long the whole end had been waiting for an exchange at the last tick. Tasks report a silence
     /// only when it is over, so this is how one that never ends is known.
     pub standstill: Option<Range<Moment>>,
-    pub load: LoadHistory,
+    /// The time of the last tick, and the exchanges that the run had completed then.
+    pub last_tick: Option<Moment>,
+    pub exchanges: u64,
 }
 
 impl OutageLog {
@@ -66,22 +75,28 @@ impl OutageLog {
         Self {
             slack,
             open: Vec::new(),
-            reported_until: Moment::ZERO,
+            reported: VecDeque::new(),
             unmeasured: None,
             nanos,
             starved: 0,
             longest_starved: Duration::ZERO,
             latest_end: None,
             standstill: None,
-            load: LoadHistory::default(),
+            last_tick: None,
+            exchanges: 0,
         }
     }
 
+    /// A report that reaches beyond an outage which has settled is one of its own, with its whole length.
     pub fn add(&mut self, mut outage: Outage) {
-        if outage.span.end <= self.reported_until {
+        let covers = |known: &Outage| {
+            known.span.start <= outage.span.start + self.slack
+                && outage.span.end <= known.span.end + self.slack
+                && (known.cause != Cause::Starvation || outage.cause <= Cause::Unknown)
+        };
+        if self.reported.iter().any(covers) {
             return;
         }
-        outage.span.start = outage.span.start.max(self.reported_until);
         self.open.retain(|other| {
             let apart = other.span.end + self.slack < outage.span.start
                 || outage.span.end + self.slack < other.span.start;
@@ -119,20 +134,25 @@ impl OutageLog {
             }
         }
         if length(&silence) >= SHORTEST_SILENCE.max(round.saturating_mul(4)) {
-            let cause = if self.load.shows_starvation(&silence) { Cause::Starvation } else { Cause::Unknown };
-            self.add(Outage { span: silence, cause });
+            self.add(Outage { span: silence, cause: Cause::Unknown });
         }
     }
 
     /// Removes and returns the outages that no further report can extend. `Moment::NEVER` gives all.
-    pub fn settled(&mut self, now: Moment) -> Vec<Outage> {
+    pub fn settled(&mut self, now: Moment, waits: &[FlowWaits]) -> Vec<Outage> {
         if now == Moment::NEVER {
             self.note_reset(now);
         }
-        let count = self.open.partition_point(|outage| outage.span.end + SETTLING <= now);
-        let settled: Vec<_> = self.open.drain(..count).collect();
-        for Outage { span, cause } in &settled {
-            self.reported_until = span.end;
+        let has_settled = |Outage { span, cause }: &&Outage| {
+            let is_known = *cause != Cause::Unknown || waits.iter().all(|flow| flow.cover(span.end));
+            now >= span.end + if is_known { SETTLING } else { LONGEST_SETTLING }
+        };
+        let count = self.open.iter().take_while(has_settled).count();
+        let mut settled: Vec<_> = self.open.drain(..count).collect();
+        for Outage { span, cause } in &mut settled {
+            if *cause == Cause::Unknown && waits.iter().any(|flow| flow.explanation(span).is_some()) {
+                *cause = Cause::Starvation;
+            }
             if *cause == Cause::Starvation {
                 self.starved += 1;
                 self.longest_starved = self.longest_starved.max(span.end.since(span.start));
@@ -141,6 +161,8 @@ impl OutageLog {
                 let _ = self.nanos.record(span.end.nanos_since(span.start));
             }
         }
+        self.reported.extend(settled.iter().cloned());
+        self.reported.drain(..self.reported.len().saturating_sub(REPORTED_KEPT));
         settled
     }
 
@@ -167,6 +189,7 @@ impl OutageLog {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::record::latency_causes::Contention;
 
     fn span(from_ms: u64, to_ms: u64) -> Range<Moment> {
         Moment(from_ms * 1_000_000)..Moment(to_ms * 1_000_000)
@@ -178,8 +201,19 @@ mod tests {
         for (from, to) in [(100, 102), (150, 151), (101, 110)] {
             log.add(Outage { span: span(from, to), cause: Cause::KernelReset });
         }
-        let spans: Vec<_> = log.settled(Moment::NEVER).into_iter().map(|outage| outage.span).collect();
+        let spans: Vec<_> = log.settled(Moment::NEVER, &[]).into_iter().map(|outage| outage.span).collect();
         assert_eq!(spans, [span(100, 110), span(150, 151)]);
+    }
+
+    #[test]
+    fn a_short_outage_does_not_clip_the_long_one_that_it_lies_in() {
+        let mut log = OutageLog::new(Duration::ZERO);
+        log.note_silence(span(8000, 8500), Duration::ZERO);
+        assert_eq!(log.settled(span(0, 9000).end, &[]).len(), 1);
+        log.note_silence(span(0, 10_000), Duration::ZERO);
+        assert_eq!(log.settled(Moment::NEVER, &[])[0].span, span(0, 10_000));
+        log.note_silence(span(1000, 10_000), Duration::ZERO);
+        assert_eq!(log.settled(Moment::NEVER, &[]), []);
     }
 
     #[test]
@@ -188,7 +222,7 @@ mod tests {
         (1..=100).for_each(|turn| {
             log.add(Outage { span: span(4 * turn, 4 * turn + 1), cause: Cause::KernelReset })
         });
-        assert_eq!(log.settled(Moment::NEVER).len(), 100);
+        assert_eq!(log.settled(Moment::NEVER, &[]).len(), 100);
     }
 
     #[test]
@@ -197,16 +231,24 @@ mod tests {
         log.note_silence(span(0, 900), Duration::from_secs(1));
         log.note_silence(span(1000, 1100), Duration::ZERO);
         log.note_silence(span(2000, 2500), Duration::from_millis(1));
-        assert_eq!(log.settled(Moment::NEVER), [Outage { span: span(2000, 2500), cause: Cause::Unknown }]);
+        assert_eq!(
+            log.settled(Moment::NEVER, &[]),
+            [Outage { span: span(2000, 2500), cause: Cause::Unknown }]
+        );
     }
 
     #[test]
     fn starvation_warns_and_is_no_outage_unless_a_reset_falls_into_it() {
         let mut log = OutageLog::new(Duration::ZERO);
-        log.add(Outage { span: span(0, 900), cause: Cause::Starvation });
-        log.add(Outage { span: span(2000, 3000), cause: Cause::Starvation });
+        let mut waits = FlowWaits::default();
+        for silence in [span(0, 900), span(2000, 3000)] {
+            waits
+                .at_peer
+                .push(silence.clone(), Contention { cpu_wait_seconds: Some(1.0), ..Contention::default() });
+            log.note_silence(silence, Duration::ZERO);
+        }
         log.add(Outage { span: span(2100, 2200), cause: Cause::KernelReset });
-        log.settled(Moment::NEVER);
+        log.settled(Moment::NEVER, &[waits]);
         let warning = ConnectionWarning::Starved { count: 1, longest: Duration::from_millis(900) };
         assert_eq!((log.starvation(), log.summary().count), (Some(warning), 1));
     }
@@ -218,6 +260,9 @@ mod tests {
         for silence in [span(990, 991), span(995, 1060), span(1400, 1401)] {
             log.note_silence(silence, Duration::ZERO);
         }
-        assert_eq!(log.settled(Moment::NEVER), [Outage { span: span(995, 1060), cause: Cause::KernelReset }]);
+        assert_eq!(
+            log.settled(Moment::NEVER, &[]),
+            [Outage { span: span(995, 1060), cause: Cause::KernelReset }]
+        );
     }
 }

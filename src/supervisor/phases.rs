@@ -55,8 +55,8 @@ impl Supervisor<'_, '_> {
         }
         match self.signal() {
             Some(signal) => {
-                self.session.peer.send(&Message::Stop { signal: Some(signal) });
-                Err(Failure::interrupted(signal))
+                self.session.peer.send(&Message::Stop { signal: Some(signal.signal()) });
+                Err(signal.failure())
             }
             // A short run can be over at the peer before its start has been seen here.
             None if self.peer_state.ready

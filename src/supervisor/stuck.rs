@@ -15,7 +15,7 @@ use super::event_loop::Supervisor;
 use crate::control::channel::{self, Inspection, Message};
 use crate::record::connections::{KernelTables, QueuedMessage};
 use crate::record::evidence::Incident;
-use crate::record::{FaultKind, Role, TaskId};
+use crate::record::{DetectorGap, FaultKind, Role, TaskId};
 use crate::sys::time::Moment;
 use crate::util::failure::Result;
 use crate::util::units::show_duration;
@@ -49,6 +49,7 @@ pub struct StuckWatch {
     /// How many silences have ended so, and how many of those were proven faults of each worker.
     pub nudges: u64,
     pub proven: BTreeMap<usize, u64>,
+    pub gap: Option<DetectorGap>,
 }
 
 /// One silence under observation.
@@ -131,7 +132,15 @@ impl StuckWatch {
 impl Supervisor<'_, '_> {
     /// Traffic is about to begin. From now on nudges are held back, if the kernel's queues can be seen.
     pub fn begin_stuck_watch(&mut self) {
-        if self.profile.window <= LARGEST_WINDOW && self.kernel_tables().is_some() {
+        if !self.profile.kernel_rds {
+            return;
+        }
+        if self.profile.window > LARGEST_WINDOW {
+            self.stuck.gap = Some(DetectorGap::WindowTooLarge { most: LARGEST_WINDOW });
+        } else if self.kernel_tables().is_none() {
+            self.stuck.gap = Some(DetectorGap::QueuesUnreadable);
+        } else {
+            self.stuck.gap = (!self.peer_takes_part()).then_some(DetectorGap::PeerCannotInspect);
             let limit = self.profile.schedule.stall_timeout;
             self.stuck.hold = if limit.is_zero() { LONGEST_HOLD } else { LONGEST_HOLD.min(limit / 4) };
             self.pool.control[0].hold_probes();
@@ -175,6 +184,7 @@ impl Supervisor<'_, '_> {
         let Some(trial) = self.stuck.trial.take_if(|trial| trial.due <= now) else { return Ok(()) };
         if trial.own.is_some() {
             // The peer does not answer, which explains the silence.
+            self.stuck.gap = Some(DetectorGap::PeerAnsweredLate);
             self.nudge();
         } else if self.peer_takes_part() {
             self.stuck.inspections += 1;
@@ -182,7 +192,8 @@ impl Supervisor<'_, '_> {
             let due = now + self.stuck.hold.mul_f64(ANSWER);
             self.stuck.trial = Some(Trial { due, own: Some(self.inspect()), ..trial });
         } else {
-            return self.weigh(trial.stage, [self.inspect(), Inspection::default()]);
+            let own = self.inspect();
+            return self.weigh(trial.stage, [own, Inspection::default()]);
         }
         Ok(())
     }
@@ -290,8 +301,9 @@ impl Supervisor<'_, '_> {
         self.handle_fault(worker, Fault::unnumbered(FaultKind::Stuck, Some(peer), detail))
     }
 
-    pub fn inspect(&self) -> Inspection {
+    pub fn inspect(&mut self) -> Inspection {
         let (Some(tables), Some(ports)) = (self.kernel_tables(), self.profile.first_ports) else {
+            self.stuck.gap = self.stuck.gap.or(Some(DetectorGap::QueuesUnreadable));
             return Inspection::default();
         };
         let KernelTables { connections, paths, send_queue, receive_queue, .. } = tables;
@@ -300,6 +312,9 @@ impl Supervisor<'_, '_> {
             let counters = self.sampler.kernel_counters_so_far();
             IB_THROTTLING.iter().any(|name| counters.contains_key(*name))
         };
+        if is_throttled {
+            self.stuck.gap = Some(DetectorGap::AdapterThrottled);
+        }
         let link_is_idle = !is_throttled
             && !connections.is_empty()
             && connections.iter().all(|connection| connection.connected && !connection.sending)

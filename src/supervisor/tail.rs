@@ -99,7 +99,7 @@ fn time_in_tail(traffic: &Traffic, histogram: &[(f64, u64)]) -> Option<f64> {
     let (median, samples) = (traffic.rtt_us.p50?, traffic.rtt_us.samples as f64);
     let threshold = median + median.clamp(LEAST_EXCESS, ENOUGH_EXCESS);
     let tail = || histogram.iter().filter(|(micros, _)| *micros >= threshold);
-    let count: u64 = tail().map(|(_, count)| count).sum();
+    let count = tail().map(|(_, count)| *count).fold(0, u64::saturating_add);
     let excess: f64 = tail().map(|(micros, count)| (micros - median) * *count as f64).sum();
     let matters = count as f64 >= LEAST_SHARE * samples
         || excess >= LEAST_SHARE_OF_TIME * samples * traffic.rtt_us.mean?;
@@ -124,7 +124,7 @@ fn find_cause(own: &Summary, peer: Option<&Summary>) -> Option<Diagnosis> {
     // A path whose jitter dwarfs the waits makes many round trips slow, and few of the waits fall in the tail.
     let rtt = &traffic.rtt_us;
     let above_least = (rtt.mean? - rtt.min.unwrap_or(f64::MAX)) * rtt.samples as f64 / 1e6 / open_requests;
-    let harmless = (above_least / 4.0).clamp(needed, 1.5 * needed);
+    let harmless = (above_least / 4.0).max(needed).min(1.5 * needed);
     match at_most.into_iter().sum::<Option<f64>>() {
         Some(lost) if lost < harmless => Some((TailCause::Path, None)),
         _ if rtt.samples < SAMPLES_FOR_PARTS => None,
@@ -262,6 +262,21 @@ mod tests {
         assert_eq!(explained(3000.0, waited(0.03), None).tail_cause, None);
         let no_statistics = Some(Contention { steal_seconds: Some(0.0), ..Contention::default() });
         assert_eq!(explained(3000.0, no_statistics, no_statistics).tail_cause, None);
+    }
+
+    #[test]
+    fn no_figures_of_the_peer_cause_a_panic() {
+        let extremes = [f64::MAX, f64::MIN, -1.0, 0.0, 1e-300, 30.0, 1e20];
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut any = || extremes[random.usize(..extremes.len())];
+        for _ in 0..10_000 {
+            let mut peer = measured(any(), waited(any()), None);
+            peer.rtt_histogram = vec![(any(), u64::MAX), (any(), u64::MAX)];
+            peer.traffic.rate = any();
+            peer.traffic.rtt_us =
+                Latency { p50: Some(any()), mean: Some(any()), min: Some(any()), ..peer.traffic.rtt_us };
+            explain(&mut Summary { peer: Some(peer.into()), ..measured(3000.0, waited(0.03), None) });
+        }
     }
 
     #[test]

@@ -10,6 +10,28 @@ use crate::util::failure::{Failure, FailureKind, Result};
 use crate::util::text::printable;
 use crate::worker::WorkerPool;
 
+/// A signal that ends the run, and the end that got it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Interrupt {
+    Here(u8),
+    AtPeer(u8),
+}
+
+impl Interrupt {
+    pub fn signal(self) -> u8 {
+        let (Self::Here(signal) | Self::AtPeer(signal)) = self;
+        signal
+    }
+
+    pub fn failure(self) -> Failure {
+        let mut failure = Failure::interrupted(self.signal());
+        if let Self::AtPeer(_) = self {
+            failure.cause += " at the peer";
+        }
+        failure
+    }
+}
+
 /// Fills in the counts that cover the whole run.
 pub fn count_everything(pool: &WorkerPool, workers: Range<usize>, summary: &mut Summary) {
     summary.retries = pool.total_of(workers.clone(), |stats| &stats.retries);
@@ -24,7 +46,7 @@ pub fn judge_own(
     summary: &Summary,
     profile: &Profile,
     first_fault: Option<&str>,
-    signal: Option<u8>,
+    signal: Option<Interrupt>,
 ) -> Result<()> {
     let totals = summary.totals;
     if summary.faults.any() {
@@ -34,7 +56,7 @@ pub fn judge_own(
         && profile.target_rate.is_some_and(|rate| rate * summary.traffic.seconds < 1.0 || profile.poisson)
     {
         let too_short = Failure::new("no exchange was completed, since no request fell due");
-        Err(signal.map_or(too_short.cure("raise -T or the rate"), Failure::interrupted))
+        Err(signal.map_or(too_short.cure("raise -T or the rate"), Interrupt::failure))
     } else if totals.exchanges() == 0 {
         Err(Failure::new(format!(
             "no exchange was completed ({} requests sent, {} received)",

@@ -63,6 +63,7 @@ pub fn run(plan: &Plan, session: &mut Session<'_>, mut start: Start, mut offer: 
         })?;
     start.peer.learn(&accept.host);
     let plan = &plan.fitted_to(accept.mtu);
+    plan.validate().map_err(|failure| Failure::new(failure).within("the peer's MTU is out of bounds"))?;
     start.options = fields_of(plan);
     for path in &mut paths {
         path.peer.set_port(session.peer.expect_port(session.signals)?);

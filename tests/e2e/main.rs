@@ -27,6 +27,7 @@ mod outputs;
 mod passive;
 mod processes;
 mod random_options;
+mod relayed;
 mod released_channel;
 mod released_files;
 mod released_peer;

@@ -32,8 +32,9 @@ fn a_timed_run_cut_short_exits_with_128_plus_the_signal_at_both_ends() {
     {
         let (this, other) = Ends::running("-T 1h").split(side);
         this.signal_group(signal);
-        for end in [this.finish(), other.finish()] {
+        for (end, place) in [(this.finish(), ""), (other.finish(), " at the peer")] {
             let summary = end.exits(128 + signal as i32).complains(signal.as_str()).summary();
+            assert_eq!(summary.error, Some(format!("cut short by {signal}{place}")));
             assert!(!summary.ok && summary.traffic.totals.acks_received > 0, "{end}");
         }
     }

@@ -6,10 +6,10 @@ use rds_stress::record::connections::{
     ConnectionState, KernelTables, MessageQueue, QueuedMessage, TcpPathState, TcpTransfer,
 };
 use rds_stress::record::evidence::{Action, MessageType};
-use rds_stress::record::{EventKind, FaultKind, Faults, Help, Record, Role, Summary, Warning};
+use rds_stress::record::{DetectorGap, EventKind, FaultKind, Faults, Help, Record, Role, Summary, Warning};
 
 use crate::network::{Node, Packet};
-use crate::parents::{Records, SharedTables, WholeRun, first_ports};
+use crate::parents::{Party, Records, SharedTables, WholeRun, first_ports};
 use crate::targets::route;
 
 fn idle_kernel() -> KernelTables {
@@ -110,6 +110,23 @@ fn a_message_that_waits_for_a_busy_link_or_a_connection_is_not_stuck() {
         let [active, _] = hold_messages("-o -T 10", Role::Active, reason);
         assert!(active.summary().ok && !was_nudged(active.summary()), "{:?}", active.summary().error);
     }
+}
+
+#[test]
+fn a_run_that_cannot_look_for_stuck_messages_says_why() {
+    let gaps = |options, has_tables: bool, peer| {
+        let mut run = WholeRun::new(options);
+        run.tables = has_tables.then(|| SharedTables::new([idle_kernel(), idle_kernel()].into()));
+        run.parties[Role::Passive as usize] = peer;
+        let [active, _] = run.play();
+        let gap = |warning: &Warning| if let Warning::DetectorOff(gap) = warning { Some(*gap) } else { None };
+        Vec::from_iter(active.summary().warnings.iter().filter_map(gap))
+    };
+    assert_eq!(gaps("--warmup 0 --count 10", true, Party::Ours), []);
+    assert_eq!(gaps("--warmup 0 --count 10", false, Party::Ours), [DetectorGap::QueuesUnreadable]);
+    let too_deep = gaps("--warmup 0 --count 10 -d 16385", true, Party::Ours);
+    assert_eq!(too_deep, [DetectorGap::WindowTooLarge { most: 16_384 }]);
+    assert_eq!(gaps("-T 1", true, Party::C { killed_at: Duration::MAX }), [DetectorGap::PeerCannotInspect]);
 }
 
 #[test]

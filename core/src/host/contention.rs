@@ -17,9 +17,8 @@ use crate::record::latency_causes::Contention;
 const USER_TICK: Duration = Duration::from_millis(10);
 
 pub struct ContentionMeter {
-    /// The scheduler's statistics of each task, and the host's load.
+    /// The scheduler's statistics of each task.
     schedstats: Vec<Option<File>>,
-    load: Option<File>,
     /// The CPU of each task that is pinned, and those that the others may use.
     pinned: Vec<Option<usize>>,
     allowed: Vec<usize>,
@@ -62,20 +61,11 @@ impl ContentionMeter {
         let statistics = cgroups::folders("cpu").into_iter().map(|(group, it)| (group.join("cpu.stat"), it));
         Self {
             schedstats: tasks.map(|pid| File::open(format!("/proc/{}/schedstat", pid?)).ok()).collect(),
-            load: File::open("/proc/loadavg").ok(),
             pinned: pinned.collect(),
             allowed: super::allowed_cpus(),
             quotas: statistics.filter(|quota| throttled(quota).is_some()).collect(),
             stolen: RefCell::default(),
         }
-    }
-
-    /// How many other processes of the host are ready to run at this instant.
-    pub fn runnable_processes(&self) -> Option<usize> {
-        reread(self.load.as_ref()?, |load| {
-            let (runnable, _all) = load.split_whitespace().nth(3)?.split_once('/')?;
-            runnable.parse::<usize>().ok()?.checked_sub(1)
-        })
     }
 
     pub fn read(&self, steal: Steal) -> Reading {

@@ -152,7 +152,7 @@ impl fmt::Display for ConnectionWarning {
             ),
             Self::Starved { count, longest } => write!(
                 f,
-                "pairs were starved {} on this overloaded host, for up to {}: lower -t, or give the run more CPUs",
+                "pairs were starved {} on an overloaded host, for up to {}: lower -t, or give the run more CPUs",
                 plural(count, "time"),
                 show_duration(longest)
             ),
@@ -168,6 +168,6 @@ pub struct ConnectionReport {
     pub storm_resets: u64,
     /// The growth of the host's `conn_reset` counter.
     pub counter_growth: Option<u64>,
-    /// A TCP path holds data, and has had none acknowledged between the last two polls.
-    pub has_blocked_path: bool,
+    /// A poll could not read the kernel's tables or counters, and so could not have seen a reset.
+    pub is_unreadable: bool,
 }

@@ -31,7 +31,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 pub use task_id::TaskId;
 pub use totals::Totals;
-pub use warning::Warning;
+pub use warning::{DetectorGap, Warning};
 
 use crate::util::failure::{Failure, Status};
 

@@ -53,6 +53,7 @@ pub enum Warning {
         help: Help,
         count: u64,
     },
+    DetectorOff(DetectorGap),
     Connection(ConnectionWarning),
     Kernel(KernelWarning),
     OfFlow {
@@ -60,6 +61,49 @@ pub enum Warning {
         warning: Box<Warning>,
     },
     Stored(String),
+}
+
+/// Why a detector was off, or could not see all that it needs, for some of the run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DetectorGap {
+    WindowTooLarge { most: u64 },
+    QueuesUnreadable,
+    PeerCannotInspect,
+    PeerAnsweredLate,
+    AdapterThrottled,
+    ConnectionUnreadable,
+    NoWaitStatistics,
+}
+
+impl DetectorGap {
+    /// What the run could not find, and why.
+    fn words(self) -> (String, &'static str) {
+        const STUCK: &str = "stuck messages were not looked for";
+        let (missed, reason) = match self {
+            Self::WindowTooLarge { most } => {
+                return (format!("{STUCK}, with more than {most} requests in flight"), "lower -t or -d");
+            }
+            Self::QueuesUnreadable => (STUCK, "the kernel's queues could not be read"),
+            Self::PeerCannotInspect => {
+                ("stuck messages were looked for only at this end", "the peer cannot be asked for its queues")
+            }
+            Self::PeerAnsweredLate => {
+                ("stuck messages were not looked for in every silence", "the peer did not answer in time")
+            }
+            Self::AdapterThrottled => (
+                "stuck messages were not looked for in the send queue",
+                "the adapter's ring or credits had run out, which also holds messages there",
+            ),
+            Self::ConnectionUnreadable => {
+                ("resets may have gone uncounted", "the kernel's tables or counters could not be read")
+            }
+            Self::NoWaitStatistics => (
+                "waits for a CPU were not told from outages and delays on the path",
+                "this kernel keeps no scheduler statistics (CONFIG_SCHED_INFO)",
+            ),
+        };
+        (missed.into(), reason)
+    }
 }
 
 impl Warning {
@@ -79,6 +123,7 @@ impl fmt::Display for Warning {
         let (seen, advice) = match self {
             Self::Connection(warning) => return warning.fmt(f),
             Self::Kernel(warning) => return warning.fmt(f),
+            Self::DetectorOff(gap) => gap.words(),
             Self::OfFlow { flow, warning } => return f.write_str(&about_flow(Some(flow), warning)),
             Self::Stored(text) => return f.write_str(text),
             Self::EndedInWarmup => {

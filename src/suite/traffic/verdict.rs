@@ -89,5 +89,9 @@ fn run(context: &CaseContext, link: &Link, options: &str) -> Outcome<Summary> {
 
 /// How often both ends gave this help.
 fn given(summary: &Summary, help: Help) -> u64 {
-    [summary].into_iter().chain(summary.peer.as_deref()).filter_map(|end| end.help.get(help.name())).sum()
+    [summary]
+        .into_iter()
+        .chain(summary.peer.as_deref())
+        .filter_map(|end| end.help.get(help.name()).copied())
+        .fold(0, u64::saturating_add)
 }

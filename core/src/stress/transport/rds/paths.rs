@@ -36,7 +36,6 @@ pub struct PathHistory {
     /// the loss of a further one is not a new reset.
     closing: Vec<TcpPath>,
     totals: Option<TcpPaths>,
-    pub has_blocked_path: bool,
 }
 
 impl PathHistory {
@@ -48,7 +47,6 @@ impl PathHistory {
     /// What the paths of the first poll have moved belongs to earlier runs.
     pub fn advance(&mut self, samples: Vec<(TcpPath, PathSample)>) -> PathChange {
         let (is_first, before) = (self.paths.is_none(), self.paths.take().unwrap_or_default());
-        self.has_blocked_path = false;
         let mut paths = BTreeMap::new();
         for (path, sample) in samples {
             let earlier = before.get(&path);
@@ -58,9 +56,6 @@ impl PathHistory {
                     let baseline = earlier.map_or(if is_first { transfer } else { new }, |it| it.transfer);
                     self.totals.get_or_insert_default().retransmissions +=
                         transfer.retransmissions.saturating_sub(baseline.retransmissions);
-                    self.has_blocked_path |= earlier.is_some()
-                        && baseline.unacked_bytes > 0
-                        && transfer.acknowledged_bytes() == baseline.acknowledged_bytes();
                     TrackedPath {
                         transfer,
                         is_accepted: earlier.is_some() || transfer.received_bytes > 0,

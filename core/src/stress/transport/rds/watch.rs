@@ -22,6 +22,7 @@ pub struct ConnectionWatch {
     paths: PathHistory,
     storm: StormDetector,
     ib: IbState,
+    is_unreadable: bool,
 }
 
 impl ConnectionWatch {
@@ -33,6 +34,7 @@ impl ConnectionWatch {
             paths: PathHistory::default(),
             storm: StormDetector::default(),
             ib: IbState::default(),
+            is_unreadable: false,
         })
     }
 
@@ -45,7 +47,10 @@ impl ConnectionWatch {
         let before = std::mem::replace(&mut self.counter, counter);
         self.first_counter = self.first_counter.or(counter);
         let growth = growth(before, counter).unwrap_or(0);
-        if self.reader.carrier == Carrier::Tcp { self.poll_tcp(growth) } else { self.poll_ib(growth) }
+        let was_reset =
+            if self.reader.carrier == Carrier::Tcp { self.poll_tcp(growth) } else { self.poll_ib(growth) };
+        self.is_unreadable |= counter.is_none() || was_reset.is_none();
+        was_reset.unwrap_or(false)
     }
 
     pub fn report(&self) -> ConnectionReport {
@@ -53,13 +58,13 @@ impl ConnectionWatch {
             tcp_paths: self.paths.totals(),
             storm_resets: self.storm.resets,
             counter_growth: growth(self.first_counter, self.counter),
-            has_blocked_path: self.paths.has_blocked_path,
+            is_unreadable: self.is_unreadable,
         }
     }
 
-    fn poll_tcp(&mut self, counter_growth: u64) -> bool {
+    fn poll_tcp(&mut self, counter_growth: u64) -> Option<bool> {
         let reader = &self.reader;
-        let Ok(all) = reader.socket.tcp_paths() else { return false };
+        let all = reader.socket.tcp_paths().ok()?;
         let (ours, others): (Vec<_>, Vec<_>) = all
             .into_iter()
             .filter(TcpPath::has_peer)
@@ -75,7 +80,7 @@ impl ConnectionWatch {
             let is_other = |it: &&Connection| !reader.is_route(it.local, it.peer);
             storm::Corroboration::read(connections.iter().filter(is_other).filter(|it| !it.connected).count())
         });
-        change.is_reset && !is_storm
+        Some(change.is_reset && !is_storm)
     }
 
     /// On kernels whose tables are host-wide, a peer on this host shows as the route reversed.
@@ -87,14 +92,14 @@ impl ConnectionWatch {
         counts.into_values().any(storm::lacks_paths)
     }
 
-    fn poll_ib(&mut self, counter_growth: u64) -> bool {
-        let Ok(connections) = self.reader.socket.connections() else { return false };
+    fn poll_ib(&mut self, counter_growth: u64) -> Option<bool> {
+        let connections = self.reader.socket.connections().ok()?;
         let is_ours = |it: &Connection| self.reader.is_route(it.local, it.peer);
         let now = IbState {
             up: connections.iter().filter(|it| is_ours(it) && it.connected).count(),
             any_is_down: connections.iter().any(|it| !it.connected),
         };
-        std::mem::replace(&mut self.ib, now).was_reset(now, counter_growth)
+        Some(std::mem::replace(&mut self.ib, now).was_reset(now, counter_growth))
     }
 }
 
