@@ -72,7 +72,7 @@ struct ChoiceArgs {
     #[arg(long, value_name = "NAME", default_value = "rds", value_parser = super::values::transports())]
     transport: TransportChoice,
 
-    /// A file with the names or patterns of tests whose failure does not count, one on each line
+    /// A file with the names or patterns of tests whose own failed checks do not count, one on each line
     #[arg(long, value_name = "FILE")]
     expect_fail: Option<PathBuf>,
 

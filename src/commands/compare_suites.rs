@@ -52,7 +52,7 @@ pub fn run(files: &[ResultFile; 2], style: Style) -> Result<Option<Failure>> {
 }
 
 fn is_unfinished(run: &RecordedRun) -> bool {
-    run.is_suite() && (run.outcome.lacks_summary() || run.outcome == Outcome::Interrupted)
+    run.is_suite() && (run.summary.tests.is_none() || run.outcome == Outcome::Interrupted)
 }
 
 fn print(changes: &[TestChange], style: Style) {

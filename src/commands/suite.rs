@@ -14,21 +14,20 @@ use crate::output::junit::Junit;
 use crate::output::progress::ProgressLine;
 use crate::output::tap::Tap;
 use crate::output::test_lines::TestLines;
-use crate::record::kernel_log::{KernelLog, KernelWarning};
-use crate::record::test::{PLANNED, SUITE, TestCounts, TestRecord, TestResult};
-use crate::record::{Event, EventKind, Host, Record, SCHEMA, Start, Summary, Timestamp, fields_of};
+use crate::record::test::{FailureReason, PLANNED, SUITE, TEARDOWN, TestCounts, TestRecord, TestResult};
+use crate::record::{Event, Host, Record, SCHEMA, Start, Summary, Timestamp, fields_of};
 use crate::session::Endpoint;
 use crate::stress::plan::TransportChoice;
 use crate::suite::catalogue::SuiteTest;
 use crate::suite::hunt::{Hunt, HuntOptions, Runner};
-use crate::suite::kernel_log::{self, TestLogWatcher};
+use crate::suite::kernel_log::{Judged, KernelJudge, Scope, TestLogWatcher};
 use crate::suite::selection::{self, Selection};
 use crate::suite::site::{Site, SiteOptions, Venue};
-use crate::suite::{Outcome, Stop, isolation};
+use crate::suite::{Outcome, Pass, Stop, isolation};
 use crate::sys::time::Moment;
 use crate::util::failure::{Failure, FailureKind, Result, Status, require_or};
 use crate::util::stdout;
-use crate::util::text::{plural, say};
+use crate::util::text::{plural, printable, say, warn};
 
 pub struct SuiteOutputs {
     pub records: Outputs,
@@ -92,22 +91,25 @@ pub fn run(outputs: &SuiteOutputs, options: Result<Options>) -> Result<()> {
         let tests = options.selection.tests()?;
         let listed = options.expect_fail.as_deref().map(selection::expected_failures).transpose()?;
         let (listed, began) = (listed.unwrap_or_default(), Moment::now());
-        let log_watcher = (options.site.transport != TransportChoice::Soft).then(TestLogWatcher::open);
+        let in_lab = matches!(options.site.venue, Venue::Lab);
+        let kernel = KernelJudge {
+            watcher: (options.site.transport != TransportChoice::Soft).then(TestLogWatcher::open),
+            scope: if in_lab { Scope::WholeKernel } else { Scope::RdsAndRdma },
+        };
         let mut suite =
-            SuiteRun { options, listed, counts: TestCounts::default(), first_skip: None, log_watcher };
-        let verdict = match Site::open(options.site, &mut end.signals) {
-            Ok(site) => suite.run(end, site, &tests).and_then(|()| suite.verdict(end)),
-            // As for any kselftest, a host that cannot have a lab is skipped. A missing peer is a failure.
-            Err(failure) if matches!(options.site.venue, Venue::Lab) && !failure.status().is_signal() => {
-                Err(suite.nothing_tested(failure))
+            SuiteRun { options, listed, began, counts: TestCounts::default(), first_skip: None, kernel };
+        let mut site = match Site::open(options.site, &mut end.signals) {
+            Ok(site) => site,
+            // As for any kselftest, a host that cannot have a lab is skipped.
+            Err(failure) if failure.kind == FailureKind::Unsupported => {
+                return suite.conclude(end, Err(suite.nothing_tested(failure)));
             }
             Err(failure) => return Err(failure),
         };
-        let mut summary = Summary { time: Timestamp::now(), tests: Some(suite.counts), ..Summary::default() };
-        summary.traffic.seconds = Moment::now().since(began).as_secs_f64();
-        summary.set_verdict(verdict.as_ref().copied());
-        end.reporter.record(&Record::Summary(summary.into()), Raw::default());
-        verdict
+        let verdict = suite.run(end, &mut site, &tests).and_then(|()| suite.verdict());
+        // The kernel may not survive the teardown, so the results are complete before it begins.
+        let verdict = suite.conclude(end, verdict);
+        suite.tear_down(end, site).and(verdict)
     })
 }
 
@@ -115,14 +117,14 @@ struct SuiteRun<'a> {
     options: &'a Options,
     /// The tests that are expected to fail.
     listed: Vec<Pattern>,
+    began: Moment,
     counts: TestCounts,
     first_skip: Option<String>,
-    /// Soft tests no kernel, so it has none.
-    log_watcher: Option<TestLogWatcher>,
+    kernel: KernelJudge,
 }
 
 impl SuiteRun<'_> {
-    fn run(&mut self, end: &mut Endpoint, mut site: Site, tests: &[SuiteTest]) -> Result<()> {
+    fn run(&mut self, end: &mut Endpoint, site: &mut Site, tests: &[SuiteTest]) -> Result<()> {
         let repeats = self.options.repeats;
         let planned = tests.len() * repeats as usize;
         if planned == 0 {
@@ -130,18 +132,16 @@ impl SuiteRun<'_> {
         } else if let Some(duration) = self.options.hunt {
             return self.hunt(end, site, tests, duration);
         }
-        end.reporter.record(&Record::Start(self.start(planned).into()), Raw::default());
+        end.reporter.record(&Record::Start(self.start(Some(planned)).into()), Raw::default());
         let (with_peer, here): (Vec<_>, Vec<_>) = tests.iter().partition(|test| site.uses_peer(test));
         let mut progress = ProgressLine::new("test", planned, None);
         for batch in [with_peer, here] {
             for (round, test) in (0..repeats).flat_map(|round| batch.iter().map(move |test| (round, test))) {
                 progress.show(&format!(", {}", test.name));
-                let record = self.run_test(&mut site, end, test, round)?;
+                let record = self.run_test(site, end, test, round)?;
                 progress.clear();
                 progress.finish_step();
-                self.counts.add(record.result);
-                self.first_skip = self.first_skip.take().or(record.reason.clone());
-                end.reporter.record(&Record::Test(record.into()), Raw::default());
+                self.record(end, record);
                 if self.options.fail_fast && self.counts.fail > 0 {
                     return Ok(());
                 } else if end.preferences.only_stdout && stdout::reader_has_gone() {
@@ -153,23 +153,22 @@ impl SuiteRun<'_> {
         Ok(())
     }
 
-    /// Hunts on the transports of `tests`. The records come at the end, when their number is known.
+    /// Hunts on the transports of `tests`. The findings are recorded at the end, when they are all known.
     fn hunt(
         &mut self,
         end: &mut Endpoint,
-        site: Site,
+        site: &mut Site,
         tests: &[SuiteTest],
         duration: Duration,
     ) -> Result<()> {
         let Options { seed, fail_fast, .. } = *self.options;
         let transports = Vec::from_iter(BTreeSet::from_iter(tests.iter().map(|test| test.transport)));
-        let (time, length) = (Timestamp::now(), humantime::format_duration(duration));
-        end.reporter.notice(format!("hunting for {length} with seed {seed}"));
-        let runner = Runner::new(site, self.options.site, self.log_watcher.as_mut());
+        end.reporter.record(&Record::Start(self.start(None).into()), Raw::default());
+        end.reporter.notice(format!("hunting for {} with seed {seed}", humantime::format_duration(duration)));
+        let runner = Runner::new(site, self.options.site, &mut self.kernel);
         let mut hunt = Hunt::new(runner, HuntOptions { duration, seed, fail_fast }, &transports, end);
-        let (ending, results) = (hunt.run(end), hunt.results());
-        end.reporter
-            .record(&Record::Start(Start { time, ..self.start(results.len()) }.into()), Raw::default());
+        let ending = hunt.run(end);
+        let results = hunt.results();
         if results.is_empty() {
             self.first_skip = Some("a hunt uses none of the chosen transports here".into());
         }
@@ -181,15 +180,12 @@ impl SuiteRun<'_> {
                 time: Timestamp::now(),
                 seconds: result.seconds,
                 seed,
+                command: result.command,
                 reproduction: result.reproduction,
-                kernel_log: Some(result.kernel_log)
-                    .filter(|log| !log.lines.is_empty() || !log.reports.is_empty()),
+                kernel_log: result.kernel_log,
                 ..TestRecord::default()
             };
-            let record = TestRecord { command: result.command, ..self.with_outcome(record, result.outcome) };
-            self.counts.add(record.result);
-            self.first_skip = self.first_skip.take().or(record.reason.clone());
-            end.reporter.record(&Record::Test(record.into()), Raw::default());
+            self.record(end, with_outcome(record, result.outcome.map(|()| Pass::default())));
         }
         ending
     }
@@ -201,7 +197,10 @@ impl SuiteRun<'_> {
         test: &SuiteTest,
         round: u32,
     ) -> Result<TestRecord> {
-        let (seed, signals) = (self.options.seed.wrapping_add(round), &mut end.signals);
+        let seed = self.options.seed.wrapping_add(round);
+        let command = format!("{} --only {} --seed {seed}", self.options.command, test.name);
+        end.reporter.event(Event::test_started(&test.name, command.clone()));
+        let signals = &mut end.signals;
         let context = site.context(test, seed, signals);
         signals.collect();
         signals.interrupt().map_or(Ok(()), |signal| Err(Failure::interrupted(signal)))?;
@@ -211,58 +210,66 @@ impl SuiteRun<'_> {
             Err(stop) => Err(stop),
         };
         let seconds = Moment::now().since(began).as_secs_f64();
-        let log = self.take_kernel_log(end, &format!("during {}", test.name));
-        let outcome = kernel_log::judge(outcome, &log);
+        let Judged { outcome, log, warnings } = self.kernel.judge(outcome, &format!("during {}", test.name));
+        warnings.into_iter().for_each(|warning| end.reporter.once(warning));
         let record = TestRecord {
             name: test.name.clone(),
             proves: test.case.proves.into(),
             time: Timestamp::now(),
             seconds,
-            kernel_log: Some(log).filter(|log| !log.lines.is_empty() || !log.reports.is_empty()),
+            kernel_log: log,
             repeat: (self.options.repeats > 1).then_some(round + 1),
             seed,
             listed: selection::any_matches(&self.listed, &test.name),
+            command: matches!(outcome, Err(Stop::Fail { .. })).then_some(command),
             ..TestRecord::default()
         };
-        Ok(self.with_outcome(record, outcome))
+        Ok(with_outcome(record, outcome))
     }
 
-    /// Warns of all in the log that fails no test.
-    fn take_kernel_log(&mut self, end: &mut Endpoint, when: &str) -> KernelLog {
-        let log = self.log_watcher.as_mut().map(TestLogWatcher::take).unwrap_or_default();
-        for warning in log.warnings() {
-            let text = match &warning {
-                KernelWarning::Report(report) if kernel_log::fatal_report(&log) == Some(report) => continue,
-                KernelWarning::NotWatched { .. } if self.counts.tested() == 0 => continue,
-                KernelWarning::NotWatched { .. } => warning.to_string(),
-                _ => format!("{when}: {warning}"),
-            };
-            end.reporter.once(Event::now(EventKind::Warning, text));
-        }
-        log
+    fn record(&mut self, end: &mut Endpoint, record: TestRecord) {
+        self.counts.add(&record);
+        self.first_skip = self.first_skip.take().or(record.reason.clone());
+        end.reporter.record(&Record::Test(record.into()), Raw::default());
     }
 
-    fn with_outcome(&self, record: TestRecord, outcome: Outcome) -> TestRecord {
-        match outcome {
-            Ok(()) => TestRecord { result: TestResult::Pass, ..record },
-            Err(Stop::Skip(reason)) => {
-                TestRecord { result: TestResult::Skip, reason: Some(reason), ..record }
+    /// Writes the summary, and passes the verdict on.
+    fn conclude(&self, end: &mut Endpoint, verdict: Result<()>) -> Result<()> {
+        let mut summary = Summary { time: Timestamp::now(), tests: Some(self.counts), ..Summary::default() };
+        summary.traffic.seconds = Moment::now().since(self.began).as_secs_f64();
+        summary.set_verdict(verdict.as_ref().copied());
+        end.reporter.record(&Record::Summary(summary.into()), Raw::default());
+        verdict
+    }
+
+    /// Takes the site down, which runs kernel code too. Only a failure adds anything to the results.
+    fn tear_down(&mut self, end: &mut Endpoint, site: Site) -> Result<()> {
+        let began = Moment::now();
+        let closed = site.close().map_err(|failure| Stop::failed("the lab is undone", failure));
+        let Judged { outcome, log, warnings } = self.kernel.judge(closed, "after the last test");
+        if log.is_some() {
+            // The records end with a summary, so these go to stderr alone.
+            for warning in warnings {
+                warn(format_args!("rds-stress: warning: {}", printable(&warning.text)));
             }
-            Err(Stop::Fail { expected, seen, run }) => TestRecord {
-                result: if record.listed { TestResult::ExpectedFail } else { TestResult::Fail },
-                expected: Some(expected),
-                seen: Some(seen),
-                command: Some(format!(
-                    "{} --only {} --seed {}",
-                    self.options.command, record.name, record.seed
-                )),
-                run,
-                ..record
-            },
         }
+        let Err(stop) = outcome else { return Ok(()) };
+        let record = TestRecord {
+            name: TEARDOWN.into(),
+            proves: "What the suite set up is taken down without a fault.".into(),
+            time: Timestamp::now(),
+            seconds: Moment::now().since(began).as_secs_f64(),
+            kernel_log: log,
+            ..TestRecord::default()
+        };
+        let record = with_outcome(record, Err(stop));
+        let failure = Failure::new(record.remark().unwrap_or_default()).within("after the last test");
+        self.record(end, record);
+        self.conclude(end, Err(failure))
     }
 
-    fn start(&self, planned: usize) -> Start {
+    /// A hunt does not know how many tests it will record.
+    fn start(&self, planned: Option<usize>) -> Start {
         let Options { site, seed, repeats, label, .. } = self.options;
         let lab = matches!(site.venue, Venue::Lab);
         let options = json!({PLANNED: planned, "seed": seed, "repeat": repeats, "lab": lab,
@@ -283,13 +290,7 @@ impl SuiteRun<'_> {
         }
     }
 
-    /// Must come after the site has been taken down, which runs kernel code too.
-    fn verdict(&mut self, end: &mut Endpoint) -> Result<()> {
-        let when = "after the last test";
-        if let Some(report) = kernel_log::fatal_report(&self.take_kernel_log(end, when)) {
-            report.lines.iter().for_each(|line| end.reporter.notice(line));
-            return Err(Failure::new(report).within(when));
-        }
+    fn verdict(&self) -> Result<()> {
         match (self.counts, &self.first_skip) {
             (TestCounts { fail: count @ 1.., .. }, _) => {
                 Err(Failure::new(format!("{} failed", plural(count, "test"))))
@@ -303,5 +304,41 @@ impl SuiteRun<'_> {
     fn nothing_tested(&self, failure: Failure) -> Failure {
         let kind = FailureKind::NothingTested { status: self.options.skip_status };
         Failure { kind, ..failure.within("nothing could be tested") }
+    }
+}
+
+fn with_outcome(record: TestRecord, outcome: Outcome<Pass>) -> TestRecord {
+    match outcome {
+        Ok(Pass { flaky }) => TestRecord { result: TestResult::Pass, flaky, ..record },
+        Err(Stop::Skip(reason)) => TestRecord { result: TestResult::Skip, reason: Some(reason), ..record },
+        Err(Stop::Fail { reason, expected, seen, run }) => {
+            let is_excused = record.listed && reason == FailureReason::Assertion;
+            TestRecord {
+                result: if is_excused { TestResult::ExpectedFail } else { TestResult::Fail },
+                failure: Some(reason),
+                expected: Some(expected),
+                seen: Some(seen),
+                run,
+                ..record
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_list_excuses_only_a_tests_own_assertion() {
+        use FailureReason::*;
+        let result = |reason| {
+            let listed = TestRecord { listed: true, ..TestRecord::default() };
+            with_outcome(listed, Err(Stop::failed_by(reason, "one", "another"))).result
+        };
+        assert_eq!(result(Assertion), TestResult::ExpectedFail);
+        for reason in [KernelReport, Timeout, Killed, CouldNotStart, Precondition] {
+            assert_eq!(result(reason), TestResult::Fail, "{reason:?}");
+        }
     }
 }

@@ -2,7 +2,7 @@
 //! because a typing mistake must not cost a baseline.
 
 use std::fs::File;
-use std::io::Write;
+use std::io::{Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use crate::record::Record;
@@ -36,5 +36,20 @@ impl OutputFile {
         emptied
             .and_then(|()| self.file.write_all(bytes))
             .cannot(format_args!("write {}", self.path.display()))
+    }
+
+    pub fn can_be_rewritten(&self) -> bool {
+        self.file.metadata().is_ok_and(|metadata| metadata.is_file())
+    }
+
+    /// Writes `bytes` in place of all from `offset` on. To a pipe they are only appended.
+    pub fn rewrite_from(&mut self, offset: u64, record: &Record, bytes: &[u8]) -> Result<()> {
+        if !self.can_be_rewritten() || self.holds_old_results {
+            return self.write(record, bytes);
+        }
+        let resized = self.file.set_len(offset + bytes.len() as u64);
+        let placed = resized.and_then(|()| self.file.seek(SeekFrom::Start(offset)));
+        placed.cannot(format_args!("write {}", self.path.display()))?;
+        self.write(record, bytes)
     }
 }

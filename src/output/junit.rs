@@ -1,4 +1,5 @@
-//! The suite's results as JUnit XML. The format has its counts first, so the file is written at the end.
+//! The suite's results as JUnit XML. While the suite runs, the file is a whole document with the results so far
+//! and an error for the test that is running, so that it is red if the host crashes.
 
 use std::path::Path;
 
@@ -7,83 +8,166 @@ use maud::{Markup, PreEscaped, html};
 use super::file::OutputFile;
 use super::test_lines::{Detail, account, planned};
 use super::{Raw, Sink};
-use crate::record::test::{TestCounts, TestRecord, TestResult};
-use crate::record::{Record, Start, Summary};
+use crate::record::test::{FailureReason, TestCounts, TestRecord, TestResult};
+use crate::record::{Event, EventKind, Record, Start, Summary};
 use crate::util::failure::Result;
 use crate::util::text::printable;
 
+const DECLARATION: &str = "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n";
+/// It has no counts, so that a test costs only its own lines and not a new copy of the file.
+const UNFINISHED_OPENING: &str = "<testsuites><testsuite name=\"rds-stress\" errors=\"1\">\n";
+const UNFINISHED_CLOSING: &str = "</testsuite></testsuites>\n";
+/// The name of an error that is no test's.
+const WHOLE_SUITE: &str = "suite";
+
 pub struct Junit {
-    /// `None` once it has been written.
-    file: Option<OutputFile>,
+    file: OutputFile,
     start: Start,
-    tests: Vec<TestRecord>,
+    counts: TestCounts,
+    /// The `testcase` element of each test so far.
+    cases: String,
+    /// How many bytes at the beginning of the unfinished document need not be written again.
+    settled: usize,
 }
 
 impl Junit {
     pub fn create(path: &Path) -> Result<Self> {
-        Ok(Self { file: Some(OutputFile::open(path)?), start: Start::default(), tests: Vec::new() })
+        Ok(Self {
+            file: OutputFile::open(path)?,
+            start: Start::default(),
+            counts: TestCounts::default(),
+            cases: String::new(),
+            settled: 0,
+        })
+    }
+
+    fn write_unfinished(&mut self, record: &Record, running: &str) -> Result<()> {
+        // A pipe gets only the finished document.
+        if !self.file.can_be_rewritten() {
+            return Ok(());
+        }
+        let opening = [DECLARATION, UNFINISHED_OPENING].concat();
+        let unsettled = match self.settled.checked_sub(opening.len()) {
+            Some(written) => self.cases[written..].to_owned(),
+            None => opening.clone() + &self.cases,
+        };
+        let error = error_case(running, &format!("the results end while {running} was running"));
+        let offset = std::mem::replace(&mut self.settled, opening.len() + self.cases.len());
+        self.file.rewrite_from(offset as u64, record, (unsettled + &error.0 + UNFINISHED_CLOSING).as_bytes())
+    }
+
+    fn document(&self, summary: &Summary) -> Markup {
+        let Self { start, counts, cases, .. } = self;
+        // A suite that broke off must not look sound to a reader that sees only this file.
+        let is_whole =
+            summary.tests.is_some() && planned(start).is_none_or(|planned| counts.total() >= planned);
+        let error =
+            summary.error.as_deref().filter(|_| !is_whole || (counts.fail == 0 && counts.tested() > 0));
+        let errors = u64::from(error.is_some());
+        html! {
+            (PreEscaped(DECLARATION))
+            testsuites {
+                testsuite name="rds-stress" tests=(counts.total() + errors) failures=(counts.fail) errors=(errors)
+                    skipped=(counts.skip + counts.expected_fail) time=(format!("{:.3}", summary.traffic.seconds))
+                    timestamp=[start.time.0.get(..19)] hostname=[start.local.name.as_deref().map(printable)] {
+                    "\n"
+                    (PreEscaped(cases))
+                    @if let Some(error) = error { (error_case(WHOLE_SUITE, error)) }
+                }
+            }
+            "\n"
+        }
     }
 }
 
 impl Sink for Junit {
     fn record(&mut self, record: &Record, _: Raw<'_>) -> Result<()> {
         match record {
-            Record::Start(start) => self.start = *start.clone(),
-            Record::Test(test) => self.tests.push(*test.clone()),
-            Record::Summary(summary) => {
-                if let Some(mut file) = self.file.take() {
-                    file.write(record, document(&self.start, &self.tests, summary).0.as_bytes())?;
-                }
+            Record::Start(start) => {
+                self.start = *start.clone();
+                self.write_unfinished(record, WHOLE_SUITE)
             }
-            Record::Event(_) | Record::Interval(_) => {}
+            Record::Event(Event { kind: EventKind::TestStarted { name, .. }, .. }) => {
+                self.write_unfinished(record, name)
+            }
+            Record::Test(test) => {
+                self.counts.add(test);
+                self.cases += &(test_case(test).0 + "\n");
+                Ok(())
+            }
+            Record::Summary(summary) => {
+                self.file.rewrite_from(0, record, self.document(summary).0.as_bytes())
+            }
+            Record::Event(_) | Record::Interval(_) => Ok(()),
         }
-        Ok(())
     }
 }
 
-fn document(start: &Start, tests: &[TestRecord], summary: &Summary) -> Markup {
-    let counts = TestCounts::of(tests);
-    // A suite that broke off must not look sound to a reader that sees only this file.
-    let is_whole = summary.tests.is_some() && counts.total() == planned(start);
-    let error = summary.error.as_deref().filter(|_| !is_whole || (counts.fail == 0 && counts.tested() > 0));
-    let errors = u64::from(error.is_some());
-    html! {
-        (PreEscaped("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"))
-        testsuites {
-            testsuite name="rds-stress" tests=(counts.total() + errors) failures=(counts.fail) errors=(errors)
-                skipped=(counts.skip + counts.expected_fail) time=(format!("{:.3}", summary.traffic.seconds))
-                timestamp=[start.time.0.get(..19)] hostname=[start.local.name.as_deref().map(printable)] {
-                "\n"
-                @for test in tests { (test_case(test)) "\n" }
-                @if let Some(error) = error {
-                    testcase classname="suite" name="suite" { error message=(printable(error)) {} } "\n"
-                }
-            }
-        }
-        "\n"
-    }
+/// The class and the name by which JUnit knows a test.
+fn junit_name(name: &str) -> (String, &str) {
+    let (class, case) = name.rsplit_once('/').unwrap_or((name, name));
+    (class.replace('/', "."), case)
+}
+
+fn error_case(name: &str, error: &str) -> Markup {
+    let (class, case) = junit_name(name);
+    html! { testcase classname=(class) name=(case) { error message=(printable(error)) {} } "\n" }
 }
 
 fn test_case(test: &TestRecord) -> Markup {
-    let (class, case) = test.name.rsplit_once('/').unwrap_or_default();
+    let (class, case) = junit_name(&test.name);
     let repeat = test.repeat.map_or(String::new(), |repeat| format!(" #{repeat}"));
-    let text = |text: &Option<String>| printable(text.as_deref().unwrap_or_default());
+    let remark = printable(test.remark().unwrap_or_default());
     html! {
-            testcase classname=(class.replace('/', ".")) name={ (case) (repeat) } time=(format!("{:.3}", test.seconds)) {
-                @match test.result {
-                    TestResult::Pass if test.listed => { system-out { "It is listed as failing, and passed." } }
-    TestResult::Pass => {}
-                    TestResult::Skip => { skipped message=(text(&test.reason)) {} }
-                    TestResult::ExpectedFail => { skipped message={ "failed as expected: " (text(&test.seen)) } {} }
-                    TestResult::Fail => { failure message=(text(&test.seen)) { (account(test, Detail::Full).join("\n")) } }
+        testcase classname=(class) name={ (case) (repeat) } time=(format!("{:.3}", test.seconds)) {
+            @match test.result {
+                TestResult::Pass => {
+                    // Surefire and nextest record a pass after a retry in this way.
+                    @if test.flaky.is_some() { flakyFailure message=(remark) type="flaky" {} }
+                    @if test.listed { system-out { "It is listed as failing, and passed." } }
+                }
+                TestResult::Skip => { skipped message=(remark) {} }
+                TestResult::ExpectedFail => { skipped message={ "failed as expected: " (remark) } {} }
+                TestResult::Fail => {
+                    failure message=(remark) type=[test.failure.map(FailureReason::words)] {
+                        (account(test, Detail::Full).join("\n"))
+                    }
                 }
             }
         }
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_file_is_red_until_the_summary_and_again_after_a_teardown_that_fails() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let mut junit = Junit::create(file.path()).unwrap();
+        let mut after = |record: Record| {
+            junit.record(&record, Raw::default()).unwrap();
+            let xml = std::fs::read_to_string(file.path()).unwrap();
+            assert_eq!(xml.matches("</testsuites>").count(), 1, "{xml}");
+            xml
+        };
+        let started = |name| Record::Event(Event::test_started(name, String::new()));
+        let test = |name: &str, result| TestRecord { name: name.into(), result, ..TestRecord::default() };
+        let summary =
+            || Record::Summary(Summary { tests: Some(TestCounts::default()), ..Summary::default() }.into());
+        after(started("a/b/first"));
+        after(Record::Test(
+            TestRecord { flaky: Some("it stuck".into()), ..test("a/b/first", TestResult::Pass) }.into(),
+        ));
+        let xml = after(started("a/b/second"));
+        assert!(xml.contains(r#"name="second"><error"#) && xml.matches("<error").count() == 1, "{xml}");
+        assert!(xml.contains(r#"<flakyFailure message="it stuck""#), "{xml}");
+        after(Record::Test(test("a/b/second", TestResult::Pass).into()));
+        assert!(after(summary()).contains(r#"tests="2" failures="0" errors="0""#));
+        after(Record::Test(test("suite/all/teardown", TestResult::Fail).into()));
+        assert!(after(summary()).contains(r#"tests="3" failures="1" errors="0""#));
+    }
 
     #[test]
     fn text_from_a_failure_stays_text() {

@@ -2,8 +2,8 @@
 
 use super::test_lines::{Detail, account, heading, planned};
 use super::{Raw, Sink};
-use crate::record::Record;
-use crate::record::test::{TestRecord, TestResult};
+use crate::record::test::{TEARDOWN, TestCounts, TestRecord, TestResult};
+use crate::record::{Event, EventKind, Record, Summary};
 use crate::util::failure::Result;
 use crate::util::text::{printable, say};
 
@@ -29,39 +29,49 @@ impl Tap {
         let mut lines = Vec::from_iter(is_first.then(|| "TAP version 13".to_owned()));
         match record {
             Record::Start(start) => {
-                let count = self.planned.insert(planned(start));
-                lines.extend([format!("1..{count}"), format!("# {}", heading(start))]);
+                self.planned = planned(start);
+                lines.extend(self.planned.map(|count| format!("1..{count}")));
+                lines.push(format!("# {}", heading(start)));
             }
+            // The plan has no place for the teardown, so its summary bails out.
+            Record::Test(test) if test.name == TEARDOWN => lines.extend(diagnostics(test)),
             Record::Test(test) => {
                 self.written += 1;
                 self.unexpected_passes += u64::from(test.listed && test.result == TestResult::Pass);
                 lines.extend(test_lines(self.written, test));
             }
+            Record::Event(Event { kind: EventKind::TestStarted { .. }, .. }) | Record::Interval(_) => {}
             Record::Event(event) => lines.push(format!("# {}", printable(&event.text))),
-            Record::Summary(summary) => {
-                let error = printable(summary.error.as_deref().unwrap_or_default());
-                match (self.planned, summary.tests) {
-                    (None, Some(_)) => lines.push(format!("1..0 # SKIP {error}")),
-                    (Some(planned), Some(counts)) if planned == self.written => {
-                        let xpass = self.unexpected_passes;
-                        let (pass, fail, xfail, skip) =
-                            (counts.pass - xpass, counts.fail, counts.expected_fail, counts.skip);
-                        lines.push(format!(
-                            "# Totals: pass:{pass} fail:{fail} xfail:{xfail} xpass:{xpass} skip:{skip} error:0"
-                        ));
-                        // The kernel can report a fault after the last test, while the lab is taken down.
-                        lines.extend(
-                            (!summary.ok && fail == 0 && counts.tested() > 0)
-                                .then(|| format!("Bail out! {error}")),
-                        );
-                    }
-                    _ => lines.push(format!("Bail out! {error}")),
-                }
-            }
-            Record::Interval(_) => {}
+            Record::Summary(summary) => lines.extend(self.ending(summary)),
         }
         lines
     }
+
+    fn ending(&self, summary: &Summary) -> Vec<String> {
+        let error = printable(summary.error.as_deref().unwrap_or_default());
+        let bail_out = format!("Bail out! {error}");
+        let is_whole = |counts: &TestCounts| {
+            counts.total() == self.written && self.planned.is_none_or(|planned| planned == self.written)
+        };
+        let Some(counts) = summary.tests.filter(is_whole) else { return vec![bail_out] };
+        if self.written == 0 {
+            return vec![format!("1..0 # SKIP {error}")];
+        }
+        // A hunt's plan comes last, when it is known.
+        let mut lines = Vec::from_iter(self.planned.is_none().then(|| format!("1..{}", self.written)));
+        let TestCounts { fail, expected_fail: xfail, skip, .. } = counts;
+        let xpass = self.unexpected_passes;
+        let pass = counts.pass - xpass;
+        lines.push(format!(
+            "# Totals: pass:{pass} fail:{fail} xfail:{xfail} xpass:{xpass} skip:{skip} error:0"
+        ));
+        lines.extend((!summary.ok && fail == 0 && counts.tested() > 0).then_some(bail_out));
+        lines
+    }
+}
+
+fn diagnostics(test: &TestRecord) -> impl Iterator<Item = String> {
+    account(test, Detail::Brief).into_iter().map(|line| format!("# {line}"))
 }
 
 /// As in kselftest, the diagnostics come before their result, and an expected failure is `ok`.
@@ -69,22 +79,41 @@ fn test_lines(number: u64, test: &TestRecord) -> Vec<String> {
     let text = |text: &Option<String>| printable(text.as_deref().unwrap_or_default());
     let name = &test.name;
     match test.result {
-        TestResult::Pass if test.listed => {
-            vec![format!("# {name} is listed as failing, and passed"), format!("ok {number} {name}")]
+        TestResult::Pass => {
+            let flaky =
+                test.flaky.is_some().then(|| format!("# {name} is flaky: at first, {}", text(&test.flaky)));
+            let listed = test.listed.then(|| format!("# {name} is listed as failing, and passed"));
+            flaky.into_iter().chain(listed).chain([format!("ok {number} {name}")]).collect()
         }
-        TestResult::Pass => vec![format!("ok {number} {name}")],
         TestResult::Skip => vec![format!("ok {number} {name} # SKIP {}", text(&test.reason))],
         TestResult::ExpectedFail => vec![format!("ok {number} {name} # XFAIL {}", text(&test.seen))],
-        TestResult::Fail => {
-            let diagnostics = account(test, Detail::Brief).into_iter().map(|line| format!("# {line}"));
-            diagnostics.chain([format!("not ok {number} {name}")]).collect()
-        }
+        TestResult::Fail => diagnostics(test).chain([format!("not ok {number} {name}")]).collect(),
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_flaky_pass_is_ok_and_a_teardown_that_fails_after_the_end_bails_out() {
+        let flaky = Some("it stuck".to_owned());
+        let test =
+            TestRecord { name: "a/b/c".into(), result: TestResult::Pass, flaky, ..TestRecord::default() };
+        let teardown =
+            TestRecord { name: TEARDOWN.into(), result: TestResult::Fail, ..TestRecord::default() };
+        let first = Summary { ok: true, tests: Some(TestCounts::of([&test])), ..Summary::default() };
+        let tests = Some(TestCounts::of([&test, &teardown]));
+        let second = Summary { error: Some("an oops".into()), tests, ..Summary::default() };
+        let mut tap = Tap::default();
+        assert_eq!(
+            tap.lines(&Record::Test(test.into()))[1..],
+            ["# a/b/c is flaky: at first, it stuck", "ok 1 a/b/c"]
+        );
+        assert_eq!(tap.lines(&Record::Summary(first.into()))[0], "1..1");
+        assert!(tap.lines(&Record::Test(teardown.into())).iter().all(|line| line.starts_with('#')));
+        assert_eq!(tap.lines(&Record::Summary(second.into())), ["Bail out! an oops"]);
+    }
 
     #[test]
     fn text_from_a_failure_cannot_pass_for_a_result() {

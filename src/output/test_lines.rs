@@ -2,8 +2,8 @@
 
 use super::text_report::evidence_of_summary;
 use super::{Raw, Sink};
-use crate::record::test::{PLANNED, TestRecord, TestResult};
-use crate::record::{EventKind, Record, Start, Summary};
+use crate::record::test::{FailureReason, PLANNED, TestRecord, TestResult};
+use crate::record::{Event, EventKind, Record, Start, Summary};
 use crate::util::failure::Result;
 use crate::util::text::{plural, printable, say, warn};
 
@@ -22,6 +22,7 @@ impl Sink for TestLines {
             Record::Event(event) if event.kind == EventKind::Warning => {
                 warn(format_args!("rds-stress: warning: {}", printable(&event.text)))
             }
+            Record::Event(Event { kind: EventKind::TestStarted { .. }, .. }) => {}
             Record::Event(event) => say(printable(&event.text)),
             Record::Summary(summary) => self.conclude(summary),
             Record::Interval(_) => {}
@@ -34,6 +35,9 @@ impl TestLines {
     fn show(&mut self, test: &TestRecord) {
         let remark = match test.result {
             TestResult::Skip => format!(": {}", test.reason.as_deref().unwrap_or_default()),
+            TestResult::Pass if test.flaky.is_some() => {
+                format!(" ({:.2} s): at first, {}", test.seconds, test.remark().unwrap_or_default())
+            }
             TestResult::Pass if test.listed => {
                 format!(" ({:.2} s), although --expect-fail lists it", test.seconds)
             }
@@ -42,7 +46,7 @@ impl TestLines {
                 format!(" ({:.2} s): {}", test.seconds, test.seen.as_deref().unwrap_or_default())
             }
         };
-        say(printable(&format!("{:5} {}{remark}", test.result.word(), test.name)));
+        say(printable(&format!("{:5} {}{remark}", test.word(), test.name)));
         if test.result == TestResult::Fail {
             account(test, Detail::Brief).iter().for_each(|line| say(format_args!("      {line}")));
             if !self.failed.contains(&test.name) {
@@ -59,8 +63,9 @@ impl TestLines {
     }
 }
 
-pub(super) fn planned(start: &Start) -> u64 {
-    start.options.get(PLANNED).and_then(|count| count.as_u64()).unwrap_or_default()
+/// A hunt has no such number.
+pub(super) fn planned(start: &Start) -> Option<u64> {
+    start.options.get(PLANNED).and_then(|count| count.as_u64())
 }
 
 pub(super) fn heading(start: &Start) -> String {
@@ -70,7 +75,8 @@ pub(super) fn heading(start: &Start) -> String {
     let peer = Some(&start.peer.address).filter(|address| !address.is_empty());
     let peer = peer.map_or(String::new(), |address| format!(", against {address}"));
     let seed = start.options.get("seed").map_or(String::new(), |seed| format!(", seed {seed}"));
-    printable(&format!("{} of {place}{peer}{seed}", plural(planned(start), "test")))
+    let work = planned(start).map_or("random runs".into(), |count| plural(count, "test"));
+    printable(&format!("{work} of {place}{peer}{seed}"))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -86,6 +92,7 @@ pub fn account(test: &TestRecord, detail: Detail) -> Vec<String> {
     let run = test.run.as_deref();
     let parts = [
         ("checks:", test.proves.clone()),
+        ("reason:", failure_reason(test)),
         ("expected:", text(&test.expected)),
         ("seen:", text(&test.seen)),
         ("run:", run.map(describe_run).unwrap_or_default()),
@@ -106,6 +113,16 @@ pub fn account(test: &TestRecord, detail: Detail) -> Vec<String> {
         account.extend(labelled.map(|(label, line)| printable(format!("{label:9} {line}").trim_end())));
     }
     account
+}
+
+/// It is empty in the records of a release that stored none.
+pub(super) fn failure_reason(test: &TestRecord) -> String {
+    let words = test.failure.map(FailureReason::words).unwrap_or_default();
+    if test.listed && test.result == TestResult::Fail {
+        format!("{words}, which --expect-fail does not excuse")
+    } else {
+        words.into()
+    }
 }
 
 fn describe_run(run: &Summary) -> String {

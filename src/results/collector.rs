@@ -8,8 +8,9 @@ use super::flows::FlowIntervals;
 use super::intervals::{IntervalFigures, Timeline, TrafficSum};
 use super::link_thinning::LinkThinning;
 use super::run::{FileFormat, Outcome, RecordedRun};
+use super::suite::StartedTest;
 use super::{ResultFile, limits};
-use crate::record::test::{SUITE, TestRecord};
+use crate::record::test::{SUITE, TEARDOWN, TestRecord};
 use crate::record::{Event, Interval, Start, Summary};
 use crate::util::failure::{Failure, Result};
 
@@ -36,6 +37,7 @@ pub struct RunCollector {
     /// Events between two runs belong to the later one.
     pub events: Vec<Event>,
     pub tests: Vec<TestRecord>,
+    pub started_test: Option<StartedTest>,
 }
 
 impl RunCollector {
@@ -63,6 +65,20 @@ impl RunCollector {
         self.intervals.push(IntervalFigures::of(interval.at, &interval.traffic));
         self.timeline.add(interval);
         self.flows.add(interval);
+    }
+
+    /// A teardown that failed comes after the summary of its suite, and opens that suite again.
+    pub fn add_test(&mut self, test: TestRecord) {
+        let is_late = test.name == TEARDOWN && self.first_line.is_none();
+        if let Some(suite) = self.file.runs.pop_if(|run| is_late && run.is_suite()) {
+            self.first_line = Some(suite.line);
+            self.start = Start::clone(&suite.start);
+            self.events = suite.events;
+            self.tests = suite.tests;
+        }
+        self.open();
+        self.started_test = None;
+        self.tests.push(test);
     }
 
     pub fn add_check(&mut self, check: HostCheck) {
@@ -105,6 +121,7 @@ impl RunCollector {
             timeline: take(&mut self.timeline),
             events: take(&mut self.events),
             tests,
+            started_test: self.started_test.take(),
             ..RecordedRun::new(self.format, line, start, summary, outcome)
         };
         run.flows = flows.split(&run);

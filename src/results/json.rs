@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::check::{CHECK, HostCheck};
 use super::collector::RunCollector;
 use super::input::{ResultText, first_line, too_long};
+use super::suite::StartedTest;
 use super::writer_lock::WriterState;
 use super::{fields, flows, limits};
 use crate::record::flow::MOST_FLOWS;
@@ -111,8 +112,11 @@ fn add(record: Record, runs: &mut RunCollector) -> Result<()> {
         }
         Record::Test(test) => {
             check_name(&test.name, runs)?;
-            runs.open();
-            runs.tests.push(*test);
+            runs.add_test(*test);
+        }
+        Record::Event(Event { kind: EventKind::TestStarted { name, command }, .. }) => {
+            check_name(&name, runs)?;
+            runs.started_test = Some(StartedTest { name, command });
         }
         Record::Event(Event { kind: EventKind::RateFound(found), text, .. }) => {
             [&found.test, &fields::describe(&found.point)]

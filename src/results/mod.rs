@@ -97,6 +97,7 @@ impl ResultFile {
                     .push(format!("{name}: its writer is still running, so more runs may follow")),
             }
         }
+        runs.file.runs.iter_mut().for_each(suite::fail_if_cut_off);
         if runs.file.searches.is_unfinished && writer == WriterState::Absent {
             runs.file.notes.push(format!("{name}: its search for a rate did not finish"));
         }

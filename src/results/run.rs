@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use super::figures::RunFigures;
 use super::intervals::{IntervalFigures, Timeline};
+use super::suite::StartedTest;
 use super::{fields, mesh};
 use crate::record::test::{SUITE, TestRecord};
 use crate::record::{Event, Fields, Start, Summary};
@@ -84,6 +85,7 @@ pub struct RecordedRun {
     pub events: Vec<Event>,
     /// Only a suite has any.
     pub tests: Vec<TestRecord>,
+    pub started_test: Option<StartedTest>,
     pub summary: Rc<Summary>,
     pub figures: RunFigures,
     pub error: Option<String>,
@@ -109,6 +111,7 @@ impl RecordedRun {
             timeline: Timeline::default(),
             events: Vec::new(),
             tests: Vec::new(),
+            started_test: None,
             flows: Vec::new(),
         }
     }

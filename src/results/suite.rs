@@ -4,7 +4,40 @@ use std::collections::HashMap;
 use std::fmt;
 
 use super::ResultFile;
-use crate::record::test::{TestCounts, TestRecord, TestResult};
+use super::run::{Outcome, RecordedRun};
+use crate::record::test::{FailureReason, TestCounts, TestRecord, TestResult};
+use crate::util::text::plural;
+
+/// A test whose start is in the file, and whose result is not.
+#[derive(Debug)]
+pub struct StartedTest {
+    pub name: String,
+    pub command: String,
+}
+
+/// Fails a suite whose file ends before its summary, and the test that was running. A crash of the kernel
+/// leaves no other trace.
+pub(super) fn fail_if_cut_off(run: &mut RecordedRun) {
+    if !run.is_suite() || run.outcome != Outcome::CutOff {
+        return;
+    }
+    run.outcome = Outcome::Failed;
+    let Some(StartedTest { name, command }) = run.started_test.take() else {
+        let tests = plural(run.tests.len() as u64, "test");
+        run.error = Some(format!("the file ends after {tests}, before the suite does"));
+        return;
+    };
+    run.error = Some(format!("the file ends while {name} was running"));
+    run.tests.push(TestRecord {
+        name,
+        result: TestResult::Fail,
+        failure: Some(FailureReason::Killed),
+        expected: Some("the test comes to a verdict".into()),
+        seen: Some("the file ends while it was running, so the host crashed or the suite was killed".into()),
+        command: Some(command),
+        ..TestRecord::default()
+    });
+}
 
 /// All results of one test in one file.
 pub struct TestHistory<'a> {
@@ -23,8 +56,8 @@ impl<'a> TestHistory<'a> {
                 all.len() - 1
             });
             let history = &mut all[place];
-            history.counts.add(test.result);
-            if test.result > history.worst.result {
+            history.counts.add(test);
+            if severity(test) > severity(history.worst) {
                 history.worst = test;
             }
         }
@@ -35,18 +68,29 @@ impl<'a> TestHistory<'a> {
         &self.worst.name
     }
 
+    /// Whether it never failed, but needed a retry.
+    pub fn is_flaky(&self) -> bool {
+        self.worst.flaky.is_some()
+    }
+
     pub fn has_failed(&self) -> bool {
         self.worst.result >= TestResult::ExpectedFail
     }
 }
 
+fn severity(test: &TestRecord) -> (TestResult, bool) {
+    (test.result, test.flaky.is_some())
+}
+
 /// The worst result and, if the repetitions differ, how often it came: "FAIL 2/5".
 impl fmt::Display for TestHistory<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let TestCounts { pass, fail, expected_fail, .. } = self.counts;
-        f.write_str(self.worst.result.word())?;
+        let TestCounts { pass, fail, expected_fail, flaky, .. } = self.counts;
+        f.write_str(self.worst.word())?;
         if self.has_failed() && pass > 0 {
             write!(f, " {}/{}", fail + expected_fail, self.counts.tested())?;
+        } else if self.is_flaky() && flaky < pass {
+            write!(f, " {flaky}/{pass}")?;
         }
         Ok(())
     }
@@ -56,7 +100,9 @@ impl fmt::Display for TestHistory<'_> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum ChangeKind {
     NowFails,
+    FailsDifferently,
     NowSkipped,
+    NowFlaky,
     NowPasses,
     OnlyBefore,
     OnlyAfter,
@@ -67,6 +113,8 @@ impl ChangeKind {
         match self {
             Self::NowFails => "now fails",
             Self::NowSkipped => "now skipped",
+            Self::FailsDifferently => "fails differently",
+            Self::NowFlaky => "now flaky",
             Self::NowPasses => "now passes",
             Self::OnlyBefore => "not run now",
             Self::OnlyAfter => "not run before",
@@ -82,7 +130,7 @@ pub struct TestChange<'a> {
 }
 
 impl<'a> TestChange<'a> {
-    /// A test that fails on both sides has not changed, whether or not its failure was expected.
+    /// A test that fails for one reason on both sides has not changed, whether or not that was expected.
     pub fn all(before: &'a [TestHistory], after: &'a [TestHistory]) -> Vec<Self> {
         let [earlier, later] =
             [before, after].map(|side| side.iter().map(|it| (it.name(), it)).collect::<HashMap<_, _>>());
@@ -93,10 +141,18 @@ impl<'a> TestChange<'a> {
             let kind = match (before, after) {
                 (None, _) => ChangeKind::OnlyAfter,
                 (_, None) => ChangeKind::OnlyBefore,
-                (Some(old), Some(new)) if old.worst.result == new.worst.result => return None,
-                (Some(old), Some(new)) if old.has_failed() && new.has_failed() => return None,
+                (Some(old), Some(new)) if old.has_failed() && new.has_failed() => {
+                    // The first release stored no reason.
+                    let reason = old.worst.failure.unwrap_or(FailureReason::Assertion);
+                    if new.worst.failure.is_none_or(|it| it == reason) {
+                        return None;
+                    }
+                    ChangeKind::FailsDifferently
+                }
+                (Some(old), Some(new)) if severity(old.worst) == severity(new.worst) => return None,
                 (_, Some(new)) if new.has_failed() => ChangeKind::NowFails,
                 (_, Some(new)) if new.worst.result == TestResult::Skip => ChangeKind::NowSkipped,
+                (_, Some(new)) if new.is_flaky() => ChangeKind::NowFlaky,
                 _ => ChangeKind::NowPasses,
             };
             Some(Self { kind, name, before, after })
@@ -118,7 +174,7 @@ impl<'a> TestChange<'a> {
     pub fn row(&self) -> [String; 5] {
         let [before, after] =
             [self.before, self.after].map(|side| side.map_or("-".into(), ToString::to_string));
-        let remark = self.after.and_then(|test| test.worst.seen.clone().or(test.worst.reason.clone()));
-        [self.name.into(), before, after, self.kind.words().into(), remark.unwrap_or_default()]
+        let remark = self.after.and_then(|test| test.worst.remark());
+        [self.name.into(), before, after, self.kind.words().into(), remark.unwrap_or_default().into()]
     }
 }

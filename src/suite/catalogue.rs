@@ -1,7 +1,7 @@
 //! Every test, in the order in which they run.
 
 use super::contract::support::make_contact;
-use super::{Case, CaseContext, Outcome, Transport, connection, contract, resources, traffic};
+use super::{Case, CaseContext, Outcome, Pass, Transport, connection, contract, resources, traffic};
 
 /// The groups that disturb the kernel most come last, so that they cannot spoil the others.
 fn groups() -> [(&'static str, Vec<Case>); 4] {
@@ -23,11 +23,12 @@ pub struct SuiteTest {
 }
 
 impl SuiteTest {
-    pub fn run(&self, context: &CaseContext) -> Outcome {
+    pub fn run(&self, context: &CaseContext) -> Outcome<Pass> {
         if context.peer.is_none() {
             make_contact(context, &context.link())?;
         }
-        (self.case.body)(context)
+        (self.case.body)(context)?;
+        Ok(Pass { flaky: context.first_try.get().cloned() })
     }
 }
 

@@ -1,10 +1,13 @@
 //! What a case is given to work with.
 
+use std::cell::OnceCell;
+use std::fmt::Display;
 use std::net::SocketAddr;
+use std::time::Duration;
 
 use super::lab::Lab;
 use super::peer::RemotePeer;
-use super::{End, LabLink, Link, Outcome, Run, RunParser, Stop, Transport};
+use super::{End, LabLink, Link, Outcome, Run, RunParser, Stop, Transport, skip, wait_until};
 use crate::record::Summary;
 use crate::sys::rds::Flavour;
 
@@ -25,6 +28,8 @@ pub struct CaseContext<'a> {
     pub(super) lab: Option<&'a Lab>,
     pub(super) remote: Option<&'a RemotePeer>,
     pub(super) parser: RunParser,
+    /// See [`Self::note_retry`].
+    pub(super) first_try: OnceCell<String>,
 }
 
 impl CaseContext<'_> {
@@ -49,7 +54,35 @@ impl CaseContext<'_> {
 
     pub fn start_on(&self, link: &Link, options: &str) -> Outcome<Run> {
         let remote = self.remote.filter(|_| *link == self.link());
-        Ok(Run::start(self.parser, link, remote, self.seed as u32, options)?)
+        Run::start(self.parser, link, remote, self.seed as u32, options).map_err(Stop::could_not_start)
+    }
+
+    /// Makes a run with options that some kernels and limits rule out. A refusal is a skip only if the link
+    /// carries a plain run, since otherwise the options were not its cause.
+    pub fn run_unless_refused(&self, link: &Link, options: &str) -> Outcome<Summary> {
+        match self.start_on(link, options)?.finish() {
+            Err(Stop::Fail { seen, run: Some(run), .. }) if !Run::has_begun(&run) => {
+                self.start_on(link, "--count 1")?.finish()?;
+                skip(seen)
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// A case calls this before it tries anything again, with what it saw. A pass is then recorded as flaky.
+    pub fn note_retry(&self, seen: impl Display) {
+        self.first_try.get_or_init(|| seen.to_string());
+    }
+
+    /// Repeats `attempt` until it passes or skips. After `timeout`, its last failure stands.
+    pub fn retry<T>(&self, timeout: Duration, mut attempt: impl FnMut() -> Outcome<T>) -> Outcome<T> {
+        wait_until(timeout, || {
+            attempt().inspect_err(|stop| {
+                if let Stop::Fail { expected, seen, .. } = stop {
+                    self.note_retry(format_args!("expected that {expected}, and saw {seen}"));
+                }
+            })
+        })
     }
 
     /// A link of this transport that is the case's own, with addresses that RDS has not seen. It

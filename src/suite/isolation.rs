@@ -7,9 +7,12 @@ use std::time::Duration;
 use nix::sys::signal::{SigSet, Signal, killpg};
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::{Pid, setpgid};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use super::pipe::{self, Arrival};
-use super::{Outcome, Stop, fail};
+use super::{Outcome, Stop};
+use crate::record::test::FailureReason;
 use crate::sys::signals::Signals;
 use crate::sys::time::Moment;
 use crate::util::failure::{Context, Failure, Result, Status};
@@ -17,12 +20,17 @@ use crate::util::units::show_duration;
 
 /// A process can be stuck in the kernel beyond the reach of SIGKILL, and is then left behind.
 const KILL_TIMEOUT: Duration = Duration::from_secs(5);
+const STUCK: &str = "a process of the test is stuck in the kernel";
 
 /// Returns once all of the test's processes have gone. SIGINT and SIGTERM kill them, and are the error.
-pub fn run(time_limit: Duration, signals: &mut Signals, body: impl FnOnce() -> Outcome) -> Result<Outcome> {
+pub fn run<T: Serialize + DeserializeOwned + Send + Sync + 'static>(
+    time_limit: Duration,
+    signals: &mut Signals,
+    body: impl FnOnce() -> Outcome<T>,
+) -> Result<Outcome<T>> {
     // Orphans come to this process, so that it can wait until their sockets are closed.
     nix::sys::prctl::set_child_subreaper(true).cannot("adopt the processes of tests")?;
-    let (sender, mut receiver) = pipe::open::<Outcome>()?;
+    let (sender, mut receiver) = pipe::open::<Outcome<T>>()?;
     let group = crate::sys::process::fork(Signal::SIGKILL, move || {
         let _ = setpgid(Pid::from_raw(0), Pid::from_raw(0));
         let _ = SigSet::empty().thread_set_mask();
@@ -30,9 +38,7 @@ pub fn run(time_limit: Duration, signals: &mut Signals, body: impl FnOnce() -> O
         let _ = nix::unistd::dup2_stdout(std::io::stderr());
         let sender = Arc::new(sender);
         let on_panic = Arc::clone(&sender);
-        std::panic::set_hook(Box::new(move |panic| {
-            on_panic.send(&fail("the test comes to a verdict", panic))
-        }));
+        std::panic::set_hook(Box::new(move |panic| on_panic.send(&Err(no_verdict(panic)))));
         sender.send(&body());
         Status::OK
     })
@@ -50,21 +56,31 @@ pub fn run(time_limit: Duration, signals: &mut Signals, body: impl FnOnce() -> O
             (Ok(Arrival::Closed), _) => break Ok(None),
             (Ok(Arrival::Nothing), _) if Moment::now() >= deadline => {
                 let expected = format!("the test ends within {}", show_duration(time_limit));
-                break Ok(Some(fail(expected, format!("it was still running{}", waiting_place(group)))));
+                let seen = format!("it was still running{}", waiting_place(group));
+                break Ok(Some(Err(Stop::failed_by(FailureReason::Timeout, expected, seen))));
             }
             (Ok(Arrival::Nothing), _) => {}
         }
     };
     let leader = kill_group(group, signals);
     Ok(match (ending?, leader) {
-        (Some(Err(failure @ Stop::Fail { .. })), _) => Err(failure),
-        (_, None) => fail("the test's processes can be killed", "one is stuck in the kernel"),
+        (Some(Err(Stop::Fail { expected, seen, run, .. })), None) => {
+            let seen = format!("{seen}\n{STUCK}");
+            Err(Stop::Fail { reason: FailureReason::Timeout, expected, seen, run })
+        }
+        (_, None) => {
+            Err(Stop::failed_by(FailureReason::Timeout, "the test's processes can be killed", STUCK))
+        }
         (Some(outcome), _) => outcome,
         (None, Some(WaitStatus::Signaled(_, signal, _))) => {
-            fail("the test comes to a verdict", format!("its process was killed by {signal}"))
+            Err(no_verdict(format_args!("its process was killed by {signal}")))
         }
-        (None, _) => fail("the test comes to a verdict", "its process ended without one"),
+        (None, _) => Err(no_verdict("its process ended without one")),
     })
+}
+
+fn no_verdict(seen: impl std::fmt::Display) -> Stop {
+    Stop::failed_by(FailureReason::Killed, "the test comes to a verdict", seen)
 }
 
 /// The kernel function in which a process sleeps, as the end of a sentence.

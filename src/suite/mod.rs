@@ -27,5 +27,7 @@ pub use case::{Case, Impact, Reach, Transport};
 pub use context::CaseContext;
 pub use lab::{LabLink, Namespace};
 pub use link::{End, Link};
-pub use outcome::{Outcome, Step, Stop, expect, expect_eq, expect_error, fail, skip, wait_until};
+pub use outcome::{
+    Outcome, Pass, Step, Stop, expect, expect_eq, expect_error, fail, precondition, skip, wait_until,
+};
 pub use run::{Run, RunParser};

@@ -8,22 +8,53 @@ use serde::{Deserialize, Serialize};
 
 use super::lab::LabError;
 use crate::record::Summary;
+use crate::record::test::FailureReason;
 use crate::sys::time::Moment;
-use crate::util::failure::Failure;
+use crate::util::failure::{Failure, FailureKind};
 
 /// `Ok` is a pass, or the value of a step that went as expected.
 pub type Outcome<T = ()> = Result<T, Stop>;
 
+/// How a whole test passed.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Pass {
+    /// What the first try saw, if there had to be another.
+    pub flaky: Option<String>,
+}
+
 /// Why a case did not pass.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Stop {
+    /// This kernel or host lacks something. What should have worked and did not is never a skip.
     Skip(String),
-    Fail { expected: String, seen: String, run: Option<Box<Summary>> },
+    Fail {
+        reason: FailureReason,
+        expected: String,
+        seen: String,
+        run: Option<Box<Summary>>,
+    },
 }
 
 impl Stop {
+    /// A failed assertion.
     pub fn failed(expected: impl Display, seen: impl Display) -> Self {
-        Self::Fail { expected: expected.to_string(), seen: seen.to_string(), run: None }
+        Self::failed_by(FailureReason::Assertion, expected, seen)
+    }
+
+    pub fn failed_by(reason: FailureReason, expected: impl Display, seen: impl Display) -> Self {
+        Self::Fail { reason, expected: expected.to_string(), seen: seen.to_string(), run: None }
+    }
+
+    pub fn could_not_start(seen: impl Display) -> Self {
+        Self::failed_by(FailureReason::CouldNotStart, "the test can start", seen)
+    }
+
+    /// `None` for a skip.
+    pub fn reason(&self) -> Option<FailureReason> {
+        match self {
+            Self::Skip(_) => None,
+            Self::Fail { reason, .. } => Some(*reason),
+        }
     }
 
     /// Attaches the summary of the run that shows the failure.
@@ -35,9 +66,13 @@ impl Stop {
     }
 }
 
+/// A [`Failure`] comes from the means of a test, such as a namespace or a call of `ip`, and not from its subject.
 impl From<Failure> for Stop {
     fn from(failure: Failure) -> Self {
-        Self::failed("the test can take each of its steps", failure)
+        if failure.kind == FailureKind::Unsupported {
+            return Self::Skip(failure.to_string());
+        }
+        Self::failed_by(FailureReason::Precondition, "the test can take each of its steps", failure)
     }
 }
 
@@ -45,9 +80,17 @@ impl From<LabError> for Stop {
     fn from(error: LabError) -> Self {
         match error {
             LabError::Lacking(failure) => Self::Skip(failure.to_string()),
-            LabError::Broken(failure) => failure.into(),
+            LabError::Broken(failure) => Self::could_not_start(failure),
         }
     }
+}
+
+/// Marks steps that only lead up to what a test checks, so that their failure is not taken for its finding.
+pub fn precondition<T>(mut outcome: Outcome<T>) -> Outcome<T> {
+    if let Err(Stop::Fail { reason: reason @ FailureReason::Assertion, .. }) = &mut outcome {
+        *reason = FailureReason::Precondition;
+    }
+    outcome
 }
 
 pub fn skip<T>(reason: impl Display) -> Outcome<T> {
@@ -78,6 +121,8 @@ pub fn expect_error<T>(what: impl Display, result: nix::Result<T>, expected: Err
 }
 
 /// Repeats `check` until it passes or skips. After `timeout`, its last failure stands.
+///
+/// This is for looking at a state. What does the test's work again belongs in [`super::CaseContext::retry`].
 pub fn wait_until<T>(timeout: Duration, mut check: impl FnMut() -> Outcome<T>) -> Outcome<T> {
     let (deadline, mut pause) = (Moment::now() + timeout, Duration::from_millis(1));
     loop {

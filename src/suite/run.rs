@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::peer::RemotePeer;
 use super::pipe::{self, Arrival, Receiver, Sender};
-use super::{End, Link, Namespace, Outcome, Stop, fail};
+use super::{End, Link, Namespace, Outcome, Stop, fail, skip};
 use crate::output::{Raw, Reporter, Sink};
+use crate::record::test::FailureReason;
 use crate::record::{EventKind, Record, Role, Summary};
 use crate::session::Endpoint;
 use crate::session::client::{self, Job};
@@ -118,6 +119,11 @@ impl Run {
         })
     }
 
+    /// Only a run that began has a transport.
+    pub(super) fn has_begun(summary: &Summary) -> bool {
+        summary.transport.is_some()
+    }
+
     /// Waits until both ends have their tasks up and the warm-up is over.
     pub fn wait_until_measuring(&mut self) -> Outcome {
         while !self.is_measuring {
@@ -149,8 +155,11 @@ impl Run {
     /// Signals the tasks of the passive end, if that is on this host.
     pub fn signal_passive_tasks(&self, signal: Signal) -> Outcome {
         let Some(parent) = self.passive.as_ref().and_then(Child::pid) else { return Ok(()) };
+        if !std::path::Path::new("/proc/thread-self/children").exists() {
+            return skip("it needs a kernel with CONFIG_PROC_CHILDREN");
+        }
         let children = std::fs::read_to_string(format!("/proc/{parent}/task/{parent}/children"))
-            .map_err(|_| Stop::Skip("it needs a kernel with CONFIG_PROC_CHILDREN".into()))?;
+            .cannot("list the tasks of the passive end")?;
         for task in children.split_whitespace().flat_map(str::parse) {
             // The run reports a task that has died.
             let _ = kill(Pid::from_raw(task), signal);
@@ -175,7 +184,7 @@ impl Run {
         let summary = self.summary()?;
         match &summary.error {
             None => Ok(summary),
-            Some(error) => Err(Stop::failed(expected, error).with_run(&summary)),
+            Some(error) => Err(failure_of(&summary, expected, error)),
         }
     }
 
@@ -196,8 +205,7 @@ impl Run {
     fn expect_running(&self, expected: &str) -> Outcome {
         let Some(summary) = &self.summary else { return Ok(()) };
         let seen = summary.error.as_deref().unwrap_or("it has ended");
-        Err(Stop::failed(format!("a verified run with '{}' {expected}", self.options), seen)
-            .with_run(summary))
+        Err(failure_of(summary, format!("a verified run with '{}' {expected}", self.options), seen))
     }
 
     /// `None` means that the deadline has passed.
@@ -205,7 +213,10 @@ impl Run {
         let update = match self.updates.receive(deadline, None)? {
             Arrival::Value(update) => update,
             Arrival::Nothing => return Ok(None),
-            Arrival::Closed => return fail("the run ends with a summary", "its active end died without one"),
+            Arrival::Closed => {
+                let seen = "its active end died without one";
+                return Err(Stop::failed_by(FailureReason::Killed, "the run ends with a summary", seen));
+            }
         };
         match &update {
             Update::Measuring => self.is_measuring = true,
@@ -214,6 +225,12 @@ impl Run {
         }
         Ok(Some(update))
     }
+}
+
+fn failure_of(summary: &Summary, expected: String, seen: &str) -> Stop {
+    let reason =
+        if Run::has_begun(summary) { FailureReason::Assertion } else { FailureReason::CouldNotStart };
+    Stop::failed_by(reason, expected, seen).with_run(summary)
 }
 
 fn spawn_end(

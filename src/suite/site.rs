@@ -1,13 +1,15 @@
 //! Where the tests run: in the lab, against a peer, or on this host as it is.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
 
 use super::case::{Impact, Reach};
 use super::catalogue::SuiteTest;
+use super::contract::support::{Layout, open};
 use super::lab::{self, Lab, LabError};
 use super::peer::RemotePeer;
-use super::{CaseContext, End, LabLink, Link, Outcome, RunParser, Step, Transport, skip};
+use super::{CaseContext, End, LabLink, Link, Outcome, RunParser, Stop, Transport, skip};
 use crate::control::ConnectOptions;
 use crate::host::net;
 use crate::stress::plan::{TransportChoice, Workload};
@@ -32,12 +34,13 @@ pub struct SiteOptions {
     pub parser: RunParser,
 }
 
-/// Dropping it takes the lab down and lets the peer go.
+/// Closing or dropping it takes the lab down and lets the peer go.
 pub struct Site {
     options: SiteOptions,
     /// Each transport's link on this host, or why it has none. It is made when a test first needs it.
     links: BTreeMap<Transport, Result<Link, LabError>>,
     lab_links: Vec<LabLink>,
+    kept_links: Vec<LabLink>,
     lab: Option<Lab>,
     peer: Option<RemotePeer>,
     /// The link from this host to the peer.
@@ -50,6 +53,7 @@ impl Site {
             options,
             links: BTreeMap::new(),
             lab_links: Vec::new(),
+            kept_links: Vec::new(),
             lab: None,
             peer: None,
             peer_link: None,
@@ -79,6 +83,17 @@ impl Site {
 
     pub fn dismiss_peer(&mut self) {
         self.peer = None;
+    }
+
+    /// Keeps a link until the site is closed.
+    pub fn keep(&mut self, link: LabLink) {
+        self.kept_links.push(link);
+    }
+
+    pub fn close(mut self) -> Result<()> {
+        self.lab_links.clear();
+        self.kept_links.clear();
+        self.lab.take().map_or(Ok(()), Lab::close)
     }
 
     /// What `test` needs, or why it cannot run here.
@@ -114,7 +129,7 @@ impl Site {
                 self.peer
                     .iter_mut()
                     .try_for_each(|peer| peer.prepare(signals))
-                    .succeeds("reaching the peer")?;
+                    .map_err(Stop::could_not_start)?;
                 link
             }
             None => self.link(transport)?,
@@ -131,6 +146,7 @@ impl Site {
             lab: self.lab.as_ref(),
             remote: self.peer.as_ref().filter(|_| peer_link.is_some()),
             parser: self.options.parser,
+            first_try: OnceCell::new(),
         })
     }
 
@@ -144,7 +160,7 @@ impl Site {
                 }),
                 None => self.existing_link(transport).map_err(LabError::Lacking),
             };
-            self.links.insert(transport, link.and_then(|link| check_usable(link).map_err(LabError::Lacking)));
+            self.links.insert(transport, link.and_then(check_usable));
         }
         self.links[&transport].clone()
     }
@@ -189,13 +205,18 @@ fn require_rds() -> Result<()> {
 
 /// A host or a kernel can be without IPv6, and the tests of that family are then skipped. Any other trouble
 /// with a link is for its tests to find.
-fn check_usable(link: Link) -> Result<Link> {
-    if link.transport.is_ipv6() {
-        let loopback = Link::on_loopback(Transport::Loopback6).active.address;
-        let probe = link.active.within(|| kernel_transport(TransportChoice::Rds, loopback, loopback))?;
-        probe.map_err(|failure| Failure::new(failure.cause).within("RDS has no IPv6 here"))?;
+fn check_usable(link: Link) -> Result<Link, LabError> {
+    if !link.transport.is_ipv6() {
+        return Ok(link);
     }
-    Ok(link)
+    let loopback = Link::on_loopback(Transport::Loopback6).active.address;
+    let has_ipv6_tables = || open(link.active).is_ok_and(|socket| Layout::Ipv6.sockets(&socket).is_ok());
+    match link.active.within(|| kernel_transport(TransportChoice::Rds, loopback, loopback))? {
+        Err(failure) if link.active.within(|| net::cannot_bind(loopback))? || !has_ipv6_tables() => {
+            Err(LabError::Lacking(Failure::new(failure.cause).within("RDS has no IPv6 here")))
+        }
+        _ => Ok(link),
+    }
 }
 
 /// The transport that would carry a run between two addresses.

@@ -26,6 +26,13 @@ fn a_sound_transport_gives_one_pass() {
 }
 
 #[test]
+fn the_plan_of_a_hunts_tap_comes_last() {
+    let tap = support::run("suite --transport soft --hunt 1ms --seed 1 --tap");
+    let lines = Vec::from_iter(tap.is_healthy().stdout.lines().filter(|line| !line.starts_with('#')));
+    assert_eq!(lines, ["TAP version 13", "ok 1 hunt/soft/runs", "1..1"]);
+}
+
+#[test]
 fn a_failure_at_the_peer_is_shrunk_to_a_command_that_shows_it_again() {
     // This peer dies in every run, so the failure needs none of the options that were drawn.
     let passive = listen("--persist --abort-after 1us");

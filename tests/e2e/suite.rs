@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use nix::sys::signal::{Signal, kill};
 use rds_stress::record::Record;
-use rds_stress::record::test::{TestCounts, TestRecord, TestResult};
+use rds_stress::record::test::{FailureReason, TestCounts, TestRecord, TestResult};
 use rds_stress::suite::{Impact, Reach, Transport, catalogue};
 
 use crate::support::{Output, Process, children, run, start, wait_until};
@@ -79,6 +79,7 @@ fn a_test_that_dies_fails_alone_and_its_command_repeats_it() {
     let failed = tests(output.exits(1)).pop().unwrap();
     assert_eq!(output.summary().tests.unwrap().fail, 1);
     assert_eq!(failed.seen.as_deref(), Some("its process was killed by SIGKILL"));
+    assert_eq!(failed.failure, Some(FailureReason::Killed));
 
     let mut shell = crate::support::command_behind("", "sh", "-c");
     shell.arg(failed.command.unwrap() + " --json");
@@ -90,21 +91,88 @@ fn a_test_that_dies_fails_alone_and_its_command_repeats_it() {
 }
 
 #[test]
-fn a_listed_failure_does_not_count_and_ctrl_c_ends_with_a_summary() {
+fn a_list_does_not_excuse_a_killed_test_and_ctrl_c_ends_with_a_summary() {
     let list = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&list, "# Known bugs\r\n\r\n*/soft/*  # all of them\r\ngone/in/this-release\r\n").unwrap();
-    let options = format!("--repeat 100000 --fail-fast --json --expect-fail {}", list.path().display());
-    let suite = start(&format!("{} {options}", one_test().0));
-    kill_tests_until(&suite, r#""result":"expected_fail""#);
+    let suite = start(&format!("{} --repeat 100000 --expect-fail {}", one_test().0, list.path().display()));
+    kill_tests_until(&suite, "killed, which --expect-fail does not excuse");
     suite.signal_group(Signal::SIGINT);
-    let counts = suite
-        .finish()
-        .exits(130)
-        .complains(":4: 'gone/in/this-release' matches no test")
-        .summary()
-        .tests
-        .unwrap();
-    assert!(counts.expected_fail > 0 && counts.fail == 0, "{counts}");
+    let output = suite.finish();
+    output.exits(130).complains(":4: 'gone/in/this-release' matches no test").prints(" failed, 0 skipped");
+    assert!(!output.stdout.contains("as expected"), "{output}");
+}
+
+#[test]
+fn a_list_excuses_a_failed_assertion() {
+    let list = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&list, "*/soft/*").unwrap();
+    let passive = start("-r 127.0.0.1 -p 0 --json --persist --abort-after 1us");
+    let options =
+        format!("-s 127.0.0.1 -p {} --json --expect-fail {}", passive.port(), list.path().display());
+    let test = tests(run(&format!("{} {options}", one_test().0)).exits(0)).pop().unwrap();
+    assert_eq!((test.result, test.failure), (TestResult::ExpectedFail, Some(FailureReason::Assertion)));
+}
+
+#[test]
+fn the_files_of_a_suite_or_hunt_that_was_killed_are_red_and_name_the_test() {
+    let ((command, name), folder) = (one_test(), tempfile::tempdir().unwrap());
+    let [whole, cut, xml] =
+        ["whole", "cut", "xml"].map(|file| folder.path().join(file).display().to_string());
+    for (short, long, name) in
+        [("", "--repeat 100000", &*name), ("--hunt 1ms", "--hunt 1h", "hunt/soft/runs")]
+    {
+        run(&format!("{command} {short} --output {whole}")).exits(0);
+        let suite = start(&format!("{command} {long} --json --output {cut} --junit {xml}"));
+        wait_until("a test that is under way", || {
+            suite.signal(Signal::SIGSTOP);
+            let is_stopped =
+                || std::fs::read_to_string(format!("/proc/{}/stat", suite.pid())).unwrap().contains(") T ");
+            wait_until("the suite to stop", is_stopped);
+            let is_in_test = !children(suite.pid()).is_empty();
+            suite.signal(if is_in_test { Signal::SIGKILL } else { Signal::SIGCONT });
+            is_in_test
+        });
+        suite.finish();
+        let sentence = format!("while {name} was running");
+        assert!(
+            std::fs::read_to_string(&xml)
+                .unwrap()
+                .contains(&format!(r#"<error message="the results end {sentence}"#))
+        );
+        run(&format!("report --text {cut}")).prints("FAILED, suite run").prints(&format!("FAILED, {name}"));
+        run(&format!("report {cut} -o -")).prints(&sentence);
+        run(&format!("compare {whole} {cut} --fail-on-regression 0"))
+            .exits(4)
+            .prints("now fails")
+            .complains(&sentence);
+    }
+}
+
+#[test]
+fn report_and_compare_show_a_flaky_pass_another_reason_and_a_teardown_that_failed() {
+    let folder = tempfile::tempdir().unwrap();
+    let [a, b] = ["a", "b"].map(|file| folder.path().join(file).display().to_string());
+    let before = r#"{"type":"test","name":"g/tcp/shaky","result":"pass"}
+        {"type":"test","name":"g/tcp/known","result":"expected_fail","failure":"assertion"}
+        {"type":"summary","ok":true,"tests":{}}"#;
+    let after = r#"{"type":"test","name":"g/tcp/shaky","result":"pass","flaky":"it stuck"}
+        {"type":"test","name":"g/tcp/known","result":"fail","failure":"kernel_report"}
+        {"type":"summary","ok":false,"status":1,"error":"1 test failed","tests":{}}
+        {"type":"test","name":"suite/all/teardown","result":"fail","failure":"kernel_report","seen":"an oops"}
+        {"type":"summary","ok":false,"status":1,"error":"after the last test: an oops","tests":{}}"#;
+    std::fs::write(&a, before).unwrap();
+    std::fs::write(&b, after).unwrap();
+    let compared = run(&format!("compare {a} {b} --fail-on-regression 0"));
+    compared
+        .exits(4)
+        .complains("regression in 2 tests")
+        .prints("now flaky: it stuck")
+        .prints("fails differently");
+    let text = run(&format!("report --text {b}"));
+    text.prints("FAILED, suite run")
+        .prints("1 passed (1 flaky), 2 failed")
+        .prints("FAILED, suite/all/teardown");
+    run(&format!("report {b} -o -")).prints(">flaky<").prints("kernel report");
 }
 
 #[test]

@@ -196,6 +196,10 @@ impl Event {
     pub fn now(kind: EventKind, text: impl Into<String>) -> Self {
         Self { kind, time: Timestamp::now(), at: None, text: text.into() }
     }
+
+    pub fn test_started(name: &str, command: String) -> Self {
+        Self::now(EventKind::TestStarted { name: name.into(), command }, format!("running {name}"))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -255,6 +259,13 @@ pub enum EventKind {
     },
     /// A search of `--find-rate` has ended.
     RateFound(search::FoundRate),
+    /// A test of the suite, or a run of a hunt, is about to begin.
+    TestStarted {
+        name: String,
+        /// The shell command that makes the same test or run alone.
+        #[serde(default)]
+        command: String,
+    },
     /// Written by a later release.
     #[serde(other)]
     Unknown,

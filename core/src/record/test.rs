@@ -1,5 +1,5 @@
 //! What results say about the tests of `suite`. A suite is one `start`, a `test` for each test, and
-//! one `summary`.
+//! one `summary`. A teardown that fails adds the test [`TEARDOWN`] and a second `summary`.
 
 use std::fmt;
 
@@ -10,8 +10,10 @@ use super::{Summary, Timestamp};
 
 /// The `test` of a suite's `start` record.
 pub const SUITE: &str = "suite";
-/// The option of that record which says how many `test` records are to follow.
+/// The option of that record which says how many `test` records are to follow. A hunt has null there.
 pub const PLANNED: &str = "tests";
+/// The name under which a failure after the summary is recorded.
+pub const TEARDOWN: &str = "suite/all/teardown";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -19,7 +21,7 @@ pub enum TestResult {
     #[default]
     Skip,
     Pass,
-    /// It failed, and `--expect-fail` lists it.
+    /// It failed by its own assertion, and `--expect-fail` lists it.
     ExpectedFail,
     Fail,
 }
@@ -31,6 +33,39 @@ impl TestResult {
             Self::Pass => "pass",
             Self::ExpectedFail => "xfail",
             Self::Fail => "FAIL",
+        }
+    }
+}
+
+/// Why a test failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FailureReason {
+    /// What the test checks did not hold, and nothing else went wrong. Only this can be excused.
+    Assertion,
+    /// The kernel reported a fault of its own, whatever else happened.
+    KernelReport,
+    Timeout,
+    /// The test's process was killed or crashed, or the suite itself ended in the middle of the test.
+    Killed,
+    CouldNotStart,
+    /// A state or a step that the test depends on never came about.
+    Precondition,
+    /// Written by a later release.
+    #[serde(other)]
+    Unknown,
+}
+
+impl FailureReason {
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::Assertion => "assertion",
+            Self::KernelReport => "kernel report",
+            Self::Timeout => "time-out",
+            Self::Killed => "killed",
+            Self::CouldNotStart => "could not start",
+            Self::Precondition => "precondition not met",
+            Self::Unknown => "unknown",
         }
     }
 }
@@ -55,6 +90,11 @@ pub struct TestRecord {
     /// Whether `--expect-fail` lists it, whatever its result.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub listed: bool,
+    /// What its first try saw, if it passed only after another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub flaky: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failure: Option<FailureReason>,
     /// Why it was skipped.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
@@ -90,6 +130,15 @@ impl fmt::Display for Reproduction {
 }
 
 impl TestRecord {
+    pub fn word(&self) -> &'static str {
+        if self.flaky.is_some() { "flaky" } else { self.result.word() }
+    }
+
+    /// What a failure or a first try saw, or why the test was skipped.
+    pub fn remark(&self) -> Option<&str> {
+        self.seen.as_deref().or(self.flaky.as_deref()).or(self.reason.as_deref())
+    }
+
     /// The kernel's reports during the test, and then its messages.
     pub fn kernel_lines(&self) -> impl Iterator<Item = &str> {
         let logs = self.kernel_log.iter();
@@ -105,11 +154,14 @@ pub struct TestCounts {
     pub fail: u64,
     pub skip: u64,
     pub expected_fail: u64,
+    /// Those of `pass` that needed a retry.
+    pub flaky: u64,
 }
 
 impl TestCounts {
-    pub fn add(&mut self, result: TestResult) {
-        *match result {
+    pub fn add(&mut self, test: &TestRecord) {
+        self.flaky += u64::from(test.flaky.is_some());
+        *match test.result {
             TestResult::Skip => &mut self.skip,
             TestResult::Pass => &mut self.pass,
             TestResult::ExpectedFail => &mut self.expected_fail,
@@ -119,7 +171,7 @@ impl TestCounts {
 
     pub fn of<'a>(tests: impl IntoIterator<Item = &'a TestRecord>) -> Self {
         let mut counts = Self::default();
-        tests.into_iter().for_each(|test| counts.add(test.result));
+        tests.into_iter().for_each(|test| counts.add(test));
         counts
     }
 
@@ -135,7 +187,11 @@ impl TestCounts {
 
 impl fmt::Display for TestCounts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} passed, {} failed, ", self.pass, self.fail)?;
+        write!(f, "{} passed", self.pass)?;
+        if self.flaky > 0 {
+            write!(f, " ({} flaky)", self.flaky)?;
+        }
+        write!(f, ", {} failed, ", self.fail)?;
         if self.expected_fail > 0 {
             write!(f, "{} failed as expected, ", self.expected_fail)?;
         }

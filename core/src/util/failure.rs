@@ -36,6 +36,8 @@ impl Status {
 pub enum FailureKind {
     /// The run was refused or broke.
     Failed,
+    /// This kernel, host or user lacks what the work needs.
+    Unsupported,
     /// The peer failed or refused, and this repeats its reason.
     AtPeer,
     /// A worker has stopped showing signs of life.
@@ -93,6 +95,10 @@ impl Failure {
         Self::of_kind(FailureKind::Usage, cause)
     }
 
+    pub fn unsupported(cause: impl Display) -> Self {
+        Self::of_kind(FailureKind::Unsupported, cause)
+    }
+
     pub fn interrupted(signal: u8) -> Self {
         let name = nix::sys::signal::Signal::try_from(i32::from(signal))
             .map_or("a signal", |signal| signal.as_str());
@@ -110,7 +116,10 @@ impl Failure {
 
     pub fn status(&self) -> Status {
         match self.kind {
-            FailureKind::Failed | FailureKind::AtPeer | FailureKind::WorkerFrozen => Status::FAILED,
+            FailureKind::Failed
+            | FailureKind::Unsupported
+            | FailureKind::AtPeer
+            | FailureKind::WorkerFrozen => Status::FAILED,
             FailureKind::Usage => Status::USAGE,
             FailureKind::NoRoomForBurst => Status::NO_ROOM_FOR_BURST,
             FailureKind::Missed => Status::MISSED,

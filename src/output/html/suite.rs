@@ -35,6 +35,7 @@ pub fn draw(shown: &ShownFile) -> Markup {
 fn class(test: &TestHistory) -> &'static str {
     match test.worst.result {
         TestResult::Skip => "aside",
+        TestResult::Pass if test.is_flaky() => "doubts",
         TestResult::Pass => "good",
         TestResult::ExpectedFail => "doubts",
         TestResult::Fail => "bad",
@@ -62,7 +63,7 @@ fn grid(tests: &[TestHistory]) -> Markup {
                 td.name { (group) "/" (case) }
                 @for transport in &transports {
                     @if let Some(test) = cells[&(*group, *case)].get(transport) {
-                        td class=(class(test)) title=[test.worst.seen.as_ref().or(test.worst.reason.as_ref())] { (test) }
+                        td class=(class(test)) title=[test.worst.remark()] { (test) }
                     } @else { td {} }
                 }
                 td.name.aside { (proves) }

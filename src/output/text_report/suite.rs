@@ -2,6 +2,7 @@
 
 use super::page::TextPage;
 use super::{MOST_LISTED_RUNS, host_facts, shell, write_summary_evidence};
+use crate::output::test_lines::failure_reason;
 use crate::record::test::{TestCounts, TestRecord, TestResult};
 use crate::results::run::RecordedRun;
 
@@ -13,13 +14,18 @@ pub fn write(page: &mut TextPage, run: &RecordedRun) {
         let last = run.tests.last().map_or("its start", |test| &test.name);
         page.paragraph(&format!("The file ends after {last}, before the suite does."));
     }
-    run.summary.error.iter().for_each(|error| page.paragraph(&format!("The suite ended with: {error}")));
+    run.error.iter().for_each(|error| page.paragraph(&format!("The suite ended with: {error}")));
     let with = |result| run.tests.iter().filter(move |test| test.result == result);
     for (result, lead) in [(TestResult::Fail, "Failed:"), (TestResult::ExpectedFail, "Failed as expected:")] {
         if with(result).next().is_some() {
             page.paragraph(lead);
             page.items(with(result).map(|test| &test.name), MOST_LISTED_RUNS);
         }
+    }
+    let mut flaky = run.tests.iter().filter_map(|test| Some((&test.name, test.flaky.as_ref()?))).peekable();
+    if flaky.peek().is_some() {
+        page.paragraph("Flaky, since they passed only after a retry:");
+        page.items(flaky.map(|(name, seen)| format!("{name}: at first, {seen}")), MOST_LISTED_RUNS);
     }
     page.heading("On what");
     page.field("started", &run.start.time.0);
@@ -36,6 +42,7 @@ pub fn write(page: &mut TextPage, run: &RecordedRun) {
 fn write_failure(page: &mut TextPage, test: &TestRecord) {
     page.heading(&format!("FAILED, {}", test.name));
     page.field("checks", &test.proves);
+    page.field("reason", &failure_reason(test));
     for (name, text) in [("expected", &test.expected), ("seen", &test.seen), ("repeat", &test.command)] {
         text.iter().flat_map(|text| text.lines()).for_each(|line| page.field(name, line));
     }

@@ -1,7 +1,7 @@
 //! The first messages between two addresses, which wait for the connection that they cause.
 
 use super::flows::Flows;
-use super::{LOAD, TCP_FAMILIES};
+use super::{LOAD, TCP_FAMILIES, TIME_FOR_STALLS};
 use crate::record::Role;
 use crate::suite::contract::rdma::session::RECONNECT_TIMEOUT;
 use crate::suite::contract::support::{Endpoint, NETWORKS, TCP, case, payload};
@@ -42,7 +42,8 @@ pub const CASES: &[Case] = &[
         cold,
         "A run that sends at full depth from the first moment, without a ping, is sound.",
     )
-    .lab_only(),
+    .lab_only()
+    .time_limit(TIME_FOR_STALLS),
 ];
 
 fn from_one_end(context: &CaseContext, first: Role) -> Outcome {

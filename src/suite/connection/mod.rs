@@ -18,6 +18,10 @@ const TCP_FAMILIES: &[Transport] = &[Transport::Tcp, Transport::Tcp6];
 /// disturbance can come in the middle of one. TCP backs off during an outage, and a busy host prolongs that.
 const LOAD: &str = "-t 2 -d 4 -q 8448 --stall-timeout 40";
 
+/// The time limit, in seconds, of a case that may wait for several reconnects and then for a stall. Its own
+/// checks must end it, because a time-out says nothing of the cause.
+const TIME_FOR_STALLS: u64 = 240;
+
 /// Starts such a run, with further options, and waits until it measures.
 fn start_load(context: &CaseContext, link: &Link, options: &str) -> Outcome<Run> {
     let mut run = context.start_on(link, &format!("{LOAD} {options}"))?;

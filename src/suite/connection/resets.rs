@@ -1,12 +1,14 @@
 //! Connections that are reset. On rds_tcp only the lower address, the passive end, connects again.
 
 use super::flows::Flows;
-use super::{TCP_FAMILIES, start_load};
+use super::{TCP_FAMILIES, TIME_FOR_STALLS, start_load};
 use crate::record::Role;
 use crate::stress::transport::rds::reset::{Resetter, Target};
 use crate::suite::contract::rdma::session::RECONNECT_TIMEOUT;
 use crate::suite::contract::support::{Endpoint, Layout, Pair, TCP, TIMEOUT, case, open, payload};
-use crate::suite::{Case, CaseContext, End, Link, Outcome, Step, Stop, expect, expect_eq, wait_until};
+use crate::suite::{
+    Case, CaseContext, End, Link, Outcome, Step, expect, expect_eq, precondition, wait_until,
+};
 use crate::sys::rds::TcpPath;
 use crate::sys::rds::plain::Room;
 
@@ -52,28 +54,32 @@ pub const CASES: &[Case] = &[
         unacknowledged_on_many_paths,
         "Several sockets in both directions lose and repeat nothing when all their paths are reset.",
     )
-    .lab_only(),
+    .lab_only()
+    .time_limit(TIME_FOR_STALLS),
     case(
         "reset-loaded-at-lower",
         TCP,
         |context| loaded(context, Cause::At(Role::Passive)),
         "A run is sound while the lower address resets its connection.",
     )
-    .lab_only(),
+    .lab_only()
+    .time_limit(TIME_FOR_STALLS),
     case(
         "reset-loaded-at-higher",
         TCP,
         |context| loaded(context, Cause::At(Role::Active)),
         "A run is sound while the higher address resets its connection.",
     )
-    .lab_only(),
+    .lab_only()
+    .time_limit(TIME_FOR_STALLS),
     case(
         "reset-loaded-by-sysctl",
         TCP,
         |context| loaded(context, Cause::Sysctl),
         "A run is sound while a sysctl resets its connection.",
     )
-    .lab_only(),
+    .lab_only()
+    .time_limit(TIME_FOR_STALLS),
 ];
 
 #[derive(Clone, Copy)]
@@ -91,9 +97,11 @@ pub fn reset(link: &Link, cause: Cause) -> Outcome {
     };
     let (near, far) = (link.end(role), link.reversed().end(role));
     let target = Target { local: near.address, peer: far.address, tos: 0 };
-    let reset = near.within(|| Resetter::new(link.transport.choice(), target)?.reset())?;
-    let reset = reset.map_err(|failure| Stop::Skip(failure.to_string()))?;
-    expect(reset.is_some(), "there is a connection to reset", "none is listed")
+    // A connection that has just reset itself is not listed for a moment.
+    precondition(wait_until(TIMEOUT, || {
+        let reset = near.within(|| Resetter::new(link.transport.choice(), target)?.reset())??;
+        expect(reset.is_some(), "there is a connection to reset", "none is listed")
+    }))
 }
 
 /// The TCP connections of one end, which are new after a reset.

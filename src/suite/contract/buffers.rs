@@ -40,9 +40,11 @@ pub const CASES: &[Case] = &[
 fn default_buffers(context: &CaseContext) -> Outcome {
     let socket = open(context.active)?;
     for (option, sysctl) in [(libc::SO_SNDBUF, "wmem_default"), (libc::SO_RCVBUF, "rmem_default")] {
-        let Ok(text) = std::fs::read_to_string(format!("/proc/sys/net/core/{sysctl}")) else {
+        let path = std::path::Path::new("/proc/sys/net/core").join(sysctl);
+        if !path.exists() {
             return skip(format_args!("this network namespace does not show net.core.{sysctl}"));
-        };
+        }
+        let text = std::fs::read_to_string(path).succeeds("reading the sysctl")?;
         let default = text.trim().parse().succeeds("parsing the sysctl")?;
         expect_eq(
             format_args!("the size from {sysctl}"),

@@ -13,7 +13,8 @@ use super::support::{
     Endpoint, NETWORKS, Pair, TCP, TIMEOUT, Wait, Watch, case, payload, readiness, with_sleeper,
 };
 use crate::suite::{
-    Case, CaseContext, Outcome, Step, Transport, expect, expect_eq, expect_error, wait_until,
+    Case, CaseContext, Outcome, Step, Transport, expect, expect_eq, expect_error, fail, precondition,
+    wait_until,
 };
 use crate::sys::rds::abi::{SOL_RDS, cmsg, option};
 use crate::sys::rds::plain::{ControlMessage, Outgoing, Room};
@@ -136,7 +137,7 @@ impl Congestible {
 
     fn congested(context: &CaseContext) -> Outcome<Self> {
         let this = Self::new(context)?;
-        this.congest().map(|()| this)
+        precondition(this.congest()).map(|()| this)
     }
 
     fn piece(index: usize) -> Vec<u8> {
@@ -236,10 +237,10 @@ fn limits(context: &CaseContext) -> Outcome {
             limits_of(&port)?;
         }
         if !is_tried.contains(&false) {
-            break;
+            return Ok(());
         }
     }
-    Ok(())
+    precondition(fail("free ports come from each quarter of the range", format_args!("{MOST_DRAWS} did not")))
 }
 
 fn limits_of(port: &Congestible) -> Outcome {

@@ -11,7 +11,8 @@ use super::support::{
     payload, ping_responder, unrouted,
 };
 use crate::suite::{
-    Case, CaseContext, Outcome, Step, Transport, expect, expect_eq, expect_error, fail, skip, wait_until,
+    Case, CaseContext, Outcome, Step, Transport, expect, expect_eq, expect_error, fail, precondition, skip,
+    wait_until,
 };
 use crate::sys::arena::page_size;
 use crate::sys::rds::abi::{SOL_RDS, option};
@@ -423,17 +424,30 @@ fn counters(context: &CaseContext) -> Outcome {
     // that is wrong adds the same.
     let mut excesses = Vec::new();
     for _ in 0..5 {
-        excesses.push(measure()?);
-        if excesses.last().is_some_and(Vec::is_empty) {
-            return Ok(());
-        }
+        let excess = measure()?;
+        let Some((name, expected, seen)) = excess.first() else { return Ok(()) };
+        context.note_retry(format_args!("{name} grew by {seen}, and not by {expected}"));
+        excesses.push(excess);
     }
     match excesses[0].first() {
         Some(&(name, expected, seen)) if excesses.iter().all(|excess| *excess == excesses[0]) => {
             expect_eq(format_args!("the growth of {name}"), seen, expected)
         }
-        _ => skip("other programs on this host are using RDS"),
+        _ if has_other_traffic(&pair.sender)? => skip("other programs on this host are using RDS"),
+        _ => precondition(fail("the same work moves the counters alike", format_args!("{excesses:?}"))),
     }
+}
+
+/// Whether messages are counted while the test sends none.
+fn has_other_traffic(socket: &Endpoint) -> Outcome<bool> {
+    let before = socket.counters().succeeds("reading the counters")?;
+    let traffic = wait_until(TIMEOUT, || {
+        let growth = Counter::growth(&before, &socket.counters().succeeds("reading the counters")?);
+        let is_message =
+            |it: &Counter| ["send_queued", "recv_queued", "recv_drop_no_sock"].contains(&it.name().as_str());
+        expect(growth.iter().any(|it| is_message(it) && it.value > 0), "messages are counted", "none is")
+    });
+    Ok(traffic.is_ok())
 }
 
 fn under_traffic(context: &CaseContext) -> Outcome {

@@ -159,7 +159,7 @@ fn arrival_wakes_all(context: &CaseContext) -> Outcome {
 
 fn acknowledgements(context: &CaseContext) -> Outcome {
     // Over a veth pair the acknowledgement would come before sendmsg returns, and nobody would wait.
-    let delayed = (context.transport == Transport::Tcp).then(|| context.fresh_link()).transpose()?;
+    let delayed = (context.transport == Transport::Tcp).then(|| context.impaired_link("")).transpose()?;
     let pair = Pair::on(context, delayed.as_deref().unwrap_or(&context.link()))?;
     delayed.iter().try_for_each(|link| link.netem("delay 1ms"))?;
     let message = payload(0, 4096);

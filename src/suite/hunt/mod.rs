@@ -12,12 +12,11 @@ use std::time::Duration;
 
 use fastrand::Rng;
 pub use runner::Runner;
-use runner::{FailedRun, Target, TrialResult};
+use runner::{FailedRun, Symptom, Target, TrialResult};
 use shrink::Answer;
 use trial::Trial;
 
 use super::{Outcome, Stop, Transport};
-use crate::output::text_report::shell_line;
 use crate::record::kernel_log::KernelLog;
 use crate::record::test::Reproduction;
 use crate::session::Endpoint;
@@ -50,7 +49,7 @@ pub struct HuntResult {
     pub seconds: f64,
     pub command: Option<String>,
     pub reproduction: Option<Reproduction>,
-    pub kernel_log: KernelLog,
+    pub kernel_log: Option<KernelLog>,
 }
 
 struct ShrunkFailure {
@@ -134,7 +133,8 @@ impl<'a> Hunt<'a> {
 
     fn try_once(&mut self, index: usize, trial: Trial, end: &mut Endpoint) {
         let track = &mut self.tracks[index];
-        match self.runner.run(track.transport, &trial, &mut end.signals) {
+        let Ok(target) = &track.target else { return };
+        match self.runner.run(target, &trial, end) {
             Err(failure) => self.interruption = Some(failure),
             Ok(TrialResult::Unavailable(stop)) => track.target = Err(stop),
             Ok(TrialResult::Refused(reason)) => track.last_refusal = Some(reason),
@@ -142,7 +142,7 @@ impl<'a> Hunt<'a> {
             Ok(TrialResult::Failed(run)) => {
                 track.runs += 1;
                 let explains = |known: &&mut ShrunkFailure| {
-                    known.run.symptom == run.symptom && trial.includes(&known.trial)
+                    known.run.kind() == run.kind() && trial.includes(&known.trial)
                 };
                 match track.findings.iter_mut().find(explains) {
                     Some(known) => known.repeats += 1,
@@ -155,21 +155,25 @@ impl<'a> Hunt<'a> {
     fn investigate(&mut self, index: usize, trial: Trial, mut run: Box<FailedRun>, end: &mut Endpoint) {
         let Self { runner, options, tracks, interruption } = self;
         let Track { transport, target: Ok(target), findings, .. } = &mut tracks[index] else { return };
-        let (symptom, program) = (run.symptom, std::env::args_os().next().unwrap_or("rds-stress".into()));
-        let command = |trial: &Trial| {
-            shell_line(&[vec![program.to_string_lossy().into()], target.arguments(trial, symptom)].concat())
-        };
+        let symptom = run.symptom;
+        let command = |trial: &Trial| target.command(trial, symptom);
         let heading = format!("{}, {}", transport.name(), symptom.name());
         // The kernel may not survive the shrinking, so the command is given at once.
         end.reporter.notice(format!("{heading}: shrinking {}", command(&trial)));
+        // A kernel makes some reports only once, so one that a run for another symptom meets is kept too.
+        let mut stray_report = None;
         let mut ask = |trial: &Trial, deadline: Moment| {
             if Moment::now() >= deadline || interruption.is_some() {
                 return Answer::OutOfTime;
             }
-            match runner.run(*transport, trial, &mut end.signals) {
-                Ok(TrialResult::Failed(again)) if again.symptom == symptom => {
+            match runner.run(target, trial, end) {
+                Ok(TrialResult::Failed(again)) if again.kind() == run.kind() => {
                     run = again;
                     Answer::Reproduced
+                }
+                Ok(TrialResult::Failed(other)) if other.symptom == Symptom::KernelReport => {
+                    stray_report.get_or_insert((trial.clone(), other));
+                    Answer::NotReproduced
                 }
                 Ok(_) => Answer::NotReproduced,
                 Err(failure) => {
@@ -185,10 +189,15 @@ impl<'a> Hunt<'a> {
         let command = command(&trial);
         end.reporter.notice(format!("{heading}: seen in {reproduction} of {command}"));
         findings.push(ShrunkFailure { trial, run, command, reproduction, repeats: 0 });
+        if let Some((trial, run)) = stray_report {
+            let command = target.command(&trial, run.symptom);
+            let reproduction = Reproduction { failed: 1, runs: 1 };
+            findings.push(ShrunkFailure { trial, run, command, reproduction, repeats: 0 });
+        }
     }
 
-    /// Takes the site down.
     pub fn results(self) -> Vec<HuntResult> {
+        self.runner.finish();
         self.tracks.into_iter().flat_map(Track::results).collect()
     }
 }
@@ -203,7 +212,7 @@ impl Track {
             seconds: self.time.as_secs_f64(),
             command: None,
             reproduction: None,
-            kernel_log: KernelLog::default(),
+            kernel_log: None,
         };
         let (mut results, mut symptoms) = (Vec::new(), Vec::new());
         for ShrunkFailure { mut run, command, reproduction, repeats, .. } in self.findings {

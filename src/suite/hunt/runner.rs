@@ -7,10 +7,13 @@ use std::time::Duration;
 
 use super::draw::Disturbances;
 use super::trial::{NETEM, RESETS, Trial};
+use crate::output::text_report::shell_line;
 use crate::record::kernel_log::KernelLog;
-use crate::record::{FaultKind, Summary};
+use crate::record::test::FailureReason;
+use crate::record::{Event, FaultKind, Summary};
+use crate::session::Endpoint;
 use crate::suite::catalogue::SuiteTest;
-use crate::suite::kernel_log::{self, TestLogWatcher};
+use crate::suite::kernel_log::{Judged, KernelJudge};
 use crate::suite::site::{Site, SiteOptions, Venue};
 use crate::suite::{Case, CaseContext, LabLink, Outcome, Stop, Transport, isolation};
 use crate::sys::rds::{Carrier, Flavour};
@@ -40,11 +43,11 @@ impl Symptom {
         }
     }
 
-    fn of(run: Option<&Summary>, log: &KernelLog) -> Self {
+    fn of(reason: FailureReason, run: Option<&Summary>) -> Self {
         let ends = || run.into_iter().flat_map(|run| [run].into_iter().chain(run.peer.as_deref()));
         // A message with a wrong header is then missed as well, so corruption is looked for first.
         let mut kinds = [FaultKind::Corrupt].into_iter().chain(FaultKind::ALL);
-        if kernel_log::fatal_report(log).is_some() {
+        if reason == FailureReason::KernelReport {
             Self::KernelReport
         } else if let Some(kind) = kinds.find(|kind| ends().any(|end| end.faults.of(*kind) > 0)) {
             Self::Fault(kind)
@@ -59,7 +62,14 @@ impl Symptom {
 pub struct FailedRun {
     pub symptom: Symptom,
     pub stop: Stop,
-    pub log: KernelLog,
+    pub log: Option<KernelLog>,
+}
+
+impl FailedRun {
+    /// A time-out is not the same finding as a failed check, even if neither has a symptom of its own.
+    pub fn kind(&self) -> (Symptom, Option<FailureReason>) {
+        (self.symptom, self.stop.reason())
+    }
 }
 
 pub enum TrialResult {
@@ -80,14 +90,16 @@ pub struct Target {
 }
 
 impl Target {
-    /// The arguments of an ordinary run that repeats `trial`.
-    pub fn arguments(&self, trial: &Trial, symptom: Symptom) -> Vec<String> {
+    /// The shell command of an ordinary run that repeats `trial`.
+    pub fn command(&self, trial: &Trial, symptom: Symptom) -> String {
         let impairment = trial.impairment().into_iter().flat_map(|text| [NETEM, text]);
         // The suite's runs have this limit, and a user's would otherwise wait three times as long.
         let timeout = (symptom == Symptom::Stall).then_some(["--stall-timeout", "10"]).into_iter().flatten();
-        let mut words = self.place.clone();
+        let program = std::env::args_os().next().unwrap_or("rds-stress".into());
+        let mut words = vec![program.to_string_lossy().into_owned()];
+        words.extend(self.place.clone());
         words.extend(impairment.map(String::from).chain(trial.run_words()).chain(timeout.map(String::from)));
-        words
+        shell_line(&words)
     }
 }
 
@@ -98,17 +110,21 @@ enum LinkKind {
 }
 
 pub struct Runner<'a> {
-    /// The lab's links are used again, because an rdma link cannot be removed before the lab closes. They
-    /// must be dropped before the site is.
+    /// The lab's links are used again, because an rdma link cannot be removed before the lab closes.
     links: BTreeMap<(Transport, LinkKind), LabLink>,
-    site: Site,
+    site: &'a mut Site,
     options: SiteOptions,
-    log_watcher: Option<&'a mut TestLogWatcher>,
+    kernel: &'a mut KernelJudge,
 }
 
 impl<'a> Runner<'a> {
-    pub fn new(site: Site, options: SiteOptions, log_watcher: Option<&'a mut TestLogWatcher>) -> Self {
-        Self { links: BTreeMap::new(), site, options, log_watcher }
+    pub fn new(site: &'a mut Site, options: SiteOptions, kernel: &'a mut KernelJudge) -> Self {
+        Self { links: BTreeMap::new(), site, options, kernel }
+    }
+
+    /// Leaves the links to the site, which takes them down once the results have been written.
+    pub fn finish(self) {
+        self.links.into_values().for_each(|link| self.site.keep(link));
     }
 
     /// Whether an ordinary run can use the link that the site has for `transport`.
@@ -145,7 +161,11 @@ impl<'a> Runner<'a> {
     }
 
     /// The only errors are a signal, and a host that cannot start a process.
-    pub fn run(&mut self, transport: Transport, trial: &Trial, signals: &mut Signals) -> Result<TrialResult> {
+    pub fn run(&mut self, target: &Target, trial: &Trial, end: &mut Endpoint) -> Result<TrialResult> {
+        let transport = target.transport;
+        let name = format!("hunt/{}/runs", transport.name());
+        end.reporter.event(Event::test_started(&name, target.command(trial, Symptom::Other)));
+        let signals = &mut end.signals;
         signals.collect();
         signals.interrupt().map_or(Ok(()), |signal| Err(Failure::interrupted(signal)))?;
         let context = match self.site.context(&test_on(transport), trial.seed, signals) {
@@ -164,9 +184,10 @@ impl<'a> Runner<'a> {
             Some(Err(stop)) => return Ok(TrialResult::Unavailable(stop)),
         };
         let outcome =
-            isolation::run(TIME_LIMIT, signals, || context.start_on(&link, &options)?.finish().map(drop))?;
-        let log = self.log_watcher.as_mut().map(|watcher| watcher.take()).unwrap_or_default();
-        let result = judge(outcome, log);
+            isolation::run(TIME_LIMIT, signals, || context.run_unless_refused(&link, &options).map(drop))?;
+        let Judged { outcome, log, warnings } = self.kernel.judge(outcome, "during the hunt");
+        warnings.into_iter().for_each(|warning| end.reporter.once(warning));
+        let result = classify(outcome, log);
         // What a reset or a hang leaves behind must not be blamed on the next trial.
         let has_hung = matches!(&result, TrialResult::Failed(run) if matches!(run.symptom, Symptom::Stall | Symptom::Other));
         if has_hung || (trial.has(RESETS) && transport == Transport::Tcp) {
@@ -176,22 +197,13 @@ impl<'a> Runner<'a> {
     }
 }
 
-fn judge(outcome: Outcome, log: KernelLog) -> TrialResult {
-    let stop = match kernel_log::judge(outcome, &log) {
-        Ok(()) => return TrialResult::Sound,
-        Err(stop) => stop,
-    };
-    let (symptom, run) = match &stop {
+fn classify(outcome: Outcome, log: Option<KernelLog>) -> TrialResult {
+    let Err(stop) = outcome else { return TrialResult::Sound };
+    let symptom = match &stop {
         Stop::Skip(reason) => return TrialResult::Refused(reason.clone()),
-        Stop::Fail { run, .. } => (Symptom::of(run.as_deref(), &log), run),
+        Stop::Fail { reason, run, .. } => Symptom::of(*reason, run.as_deref()),
     };
-    match run {
-        // Only a run that began has a transport.
-        Some(run) if run.transport.is_none() && symptom == Symptom::Other => {
-            TrialResult::Refused(run.error.clone().unwrap_or_default())
-        }
-        _ => TrialResult::Failed(FailedRun { symptom, stop, log }.into()),
-    }
+    TrialResult::Failed(FailedRun { symptom, stop, log }.into())
 }
 
 fn lab_link<'a>(

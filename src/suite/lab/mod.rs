@@ -61,7 +61,9 @@ pub struct Lab {
 impl Lab {
     pub fn open() -> Result<Self> {
         if !nix::unistd::geteuid().is_root() {
-            return Err(Failure::new("--lab needs root").cure("run it with sudo, or in a virtual machine"));
+            return Err(
+                Failure::unsupported("--lab needs root").cure("run it with sudo, or in a virtual machine")
+            );
         }
         let _turn = slot::take_turn()?;
         Ok(Self { slot: Slot::claim()?, suite_lock: None, is_closed: false })

@@ -1,10 +1,11 @@
 //! How much the kernel holds of each thing that RDS could leak. Every figure belongs to the whole host.
 
 use std::collections::BTreeMap;
+use std::io::ErrorKind;
 use std::{fmt, fs};
 
 use crate::suite::lab::references;
-use crate::suite::{Outcome, Step, Stop};
+use crate::suite::{Outcome, Step, precondition, skip};
 use crate::sys::arena::page_size;
 use crate::sys::rds::Socket;
 
@@ -100,8 +101,11 @@ impl Vmstat {
     pub fn read() -> Outcome<Self> {
         // Each CPU otherwise keeps up to a hundred pages of every count to itself.
         fs::write("/proc/sys/vm/stat_refresh", "1").or_else(|error| match error.kind() {
-            std::io::ErrorKind::NotFound => Ok(()),
-            _ => Err(Stop::Skip(format!("exact counts of pages need root ({error})"))),
+            ErrorKind::NotFound => Ok(()),
+            ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem => {
+                skip(format_args!("exact counts of pages need root ({error})"))
+            }
+            _ => precondition(Err(error).succeeds("refreshing the counts of pages")),
         })?;
         let [vmstat, zones] = ["/proc/vmstat", "/proc/zoneinfo"].map(fs::read_to_string);
         Ok(Self::parse(&vmstat.succeeds("reading /proc/vmstat")?, &zones.succeeds("reading /proc/zoneinfo")?))

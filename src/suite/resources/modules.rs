@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::suite::contract::rdma::session::{Memories, Session, span};
 use crate::suite::contract::support::{Endpoint, NETWORKS, Pair, TIMEOUT, case, payload};
 use crate::suite::lab::{is_loaded, module_of, references};
-use crate::suite::{Case, CaseContext, Link, Outcome, Step, Stop, Transport, expect, expect_eq, wait_until};
+use crate::suite::{Case, CaseContext, Link, Outcome, Step, Stop, Transport, expect, expect_eq};
 use crate::sys::rds::Carrier;
 use crate::sys::time::Moment;
 use crate::util::failure::Failure;
@@ -59,7 +59,7 @@ fn held(context: &CaseContext) -> Outcome {
     let module = module_of(carrier(context));
     let count = || references(module).ok_or_else(|| Stop::Skip(format!("{module} is built into the kernel")));
     // Other programs open sockets too, so a wrong count has to repeat itself.
-    wait_until(TIMEOUT, || {
+    context.retry(TIMEOUT, || {
         let before = count()?;
         let sockets =
             (0..SOCKETS).map(|_| Endpoint::new(context, context.active)).collect::<Outcome<Vec<_>>>()?;

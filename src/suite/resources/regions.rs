@@ -108,7 +108,7 @@ fn invalidated(context: &CaseContext) -> Outcome {
     let (mut memories, pages) = (Memories::new(LARGEST)?, (LARGEST / page_size()) as i64);
     for (way, flags, release) in WAYS {
         // Other programs pin pages too, so a wrong count has to repeat itself.
-        wait_until(TIMEOUT, || {
+        context.retry(TIMEOUT, || {
             let session = Session::new(context)?;
             session.client.free(0, KeyFlush::Now).succeeds("a flush")?;
             let before = pinned()?;

@@ -7,8 +7,9 @@ use nix::sys::signal::Signal;
 use crate::record::{Help, Summary};
 use crate::suite::contract::rdma::session::RECONNECT_TIMEOUT;
 use crate::suite::contract::support::open;
-use crate::suite::{CaseContext, Link, Outcome, Step, Stop, expect, skip, wait_until};
+use crate::suite::{CaseContext, Link, Outcome, Step, Stop, expect, precondition, skip, wait_until};
 use crate::sys::rds::Socket;
+use crate::util::text::plural;
 
 /// These options make a row's run last long enough to prove a stuck message or a missing notice.
 const LONGER: &str = "--count 1g -T 6";
@@ -16,6 +17,8 @@ const LONGER: &str = "--count 1g -T 6";
 const NUDGES_FOR_A_FAILURE: u64 = 3;
 /// The kernel counts a send that congestion has refused here.
 const CONGESTION_COUNTER: &str = "cong_send_error";
+/// The bytes that the rows for congestion can have on their way to one task: `-t 2 -d 256 -q 12k`.
+const CONGESTING_WINDOW: u64 = 2 * 256 * (12 << 10);
 /// A run gives up on a task that stays stopped for its stall time-out.
 const STOPPED_AT_MOST: Duration = Duration::from_secs(4);
 
@@ -24,11 +27,9 @@ pub fn sound(context: &CaseContext) -> Outcome {
 }
 
 pub fn sound_unless_refused(context: &CaseContext) -> Outcome {
-    match sound(context) {
-        // Only a run that began has a transport.
-        Err(Stop::Fail { seen, run: Some(run), .. }) if run.transport.is_none() => skip(seen),
-        outcome => outcome,
-    }
+    let link = context.link();
+    let summary = context.run_unless_refused(&link, context.options)?;
+    confirm(context, &link, context.options, summary).map(drop)
 }
 
 /// The window is larger than the receive buffers that hosts usually allow, so no setting has to be changed.
@@ -53,10 +54,16 @@ pub fn sound_and_congested(context: &CaseContext) -> Outcome {
         run.wait_for_traffic(RECONNECT_TIMEOUT)?;
         run.stop()?
     };
+    let receiver = summary.peer.as_ref().and_then(|peer| peer.buffers);
     if summary.kernel_counters.contains_key(CONGESTION_COUNTER) {
         Ok(())
+    } else if receiver.is_some_and(|buffers| buffers.receive >= CONGESTING_WINDOW) {
+        skip("net.core.rmem_max lets the receivers hold the whole window, so no send can meet congestion")
+    } else if context.peer.is_some() {
+        skip("the peer's receivers kept up, and cannot be stopped from here")
     } else {
-        skip("the run was sound, but its receivers had room for all of it and no send met congestion")
+        let expected = "a send to a receiver that is stopped meets congestion";
+        precondition(Err(Stop::failed(expected, "none did").with_run(&summary)))
     }
 }
 
@@ -70,12 +77,18 @@ pub fn sound_when_impaired(context: &CaseContext) -> Outcome {
     run(context, &*context.impaired_link(impairment)?, options).map(drop)
 }
 
-/// Makes the run and, if that moved only with our help, a longer one that settles the matter.
 fn run(context: &CaseContext, link: &Link, options: &str) -> Outcome<Summary> {
     let summary = context.start_on(link, options)?.finish()?;
-    if given(&summary, Help::Nudge) + given(&summary, Help::CongestionTimer) == 0 {
+    confirm(context, link, options, summary)
+}
+
+/// If the run of `summary` moved only with our help, a longer one settles the matter.
+fn confirm(context: &CaseContext, link: &Link, options: &str, summary: Summary) -> Outcome<Summary> {
+    let help = given(&summary, Help::Nudge) + given(&summary, Help::CongestionTimer);
+    if help == 0 {
         return Ok(summary);
     }
+    context.note_retry(format_args!("the run needed {} to keep moving", plural(help, "wake-up")));
     let options = format!("{options} {LONGER}");
     let longer = context.start_on(link, &options)?.finish()?;
     match given(&longer, Help::Nudge) {

@@ -8,7 +8,7 @@ use nix::errno::Errno;
 
 use crate::suite::contract::support::{Endpoint, Pair, expect_bytes, payload};
 use crate::suite::{
-    CaseContext, Link, Outcome, Step, Stop, expect, expect_eq, expect_error, skip, wait_until,
+    CaseContext, Link, Outcome, Step, Stop, expect, expect_eq, expect_error, precondition, skip, wait_until,
 };
 use crate::sys::arena::{Arena, Span, page_size};
 use crate::sys::rds::abi::{SOL_RDS, cmsg, flag};
@@ -357,7 +357,7 @@ pub fn vacant_address(context: &CaseContext, port: u16) -> Outcome<SocketAddr> {
 }
 
 fn greeted(pair: Pair) -> Outcome<Pair> {
-    pair.pass(b"hello").map(|()| pair)
+    precondition(pair.pass(b"hello")).map(|()| pair)
 }
 
 /// Expects a cookie to be the only control message.

@@ -9,13 +9,17 @@ use std::time::Duration;
 use nix::poll::PollFlags;
 
 use super::{Endpoint, TIMEOUT, Wait, Watch, open};
-use crate::suite::{CaseContext, Link, Outcome, Step, wait_until};
+use crate::suite::{CaseContext, Link, Outcome, Step, precondition, wait_until};
 use crate::sys::rds::Carrier;
 
 const RESEND_AFTER: Duration = Duration::from_millis(100);
 
 /// Does nothing on other transports, or if the two ends are connected already.
 pub fn make_contact(context: &CaseContext, link: &Link) -> Outcome {
+    precondition(connect(context, link))
+}
+
+fn connect(context: &CaseContext, link: &Link) -> Outcome {
     if link.transport.carrier() != Some(Carrier::Tcp) || is_connected(link)? {
         return Ok(());
     }

@@ -11,7 +11,9 @@ use nix::poll::PollFlags;
 use socket2::SockRef;
 
 use super::{TIMEOUT, Wait, Watch, make_contact};
-use crate::suite::{CaseContext, End, Link, Outcome, Step, Stop, expect_eq, expect_error, fail, skip};
+use crate::suite::{
+    CaseContext, End, Link, Outcome, Step, Stop, expect_eq, expect_error, fail, precondition, skip,
+};
 use crate::sys::rds::plain::{Incoming, MsgFlags, Outgoing, Room, SocketName, UNTOUCHED};
 use crate::sys::rds::{Carrier, Flavour, Socket};
 
@@ -204,10 +206,10 @@ impl Pair {
     pub fn on(context: &CaseContext, link: &Link) -> Outcome<Self> {
         make_contact(context, link)?;
         let pair = Self {
-            sender: Endpoint::new(context, link.passive)?,
-            receiver: Endpoint::new(context, link.active)?,
+            sender: precondition(Endpoint::new(context, link.passive))?,
+            receiver: precondition(Endpoint::new(context, link.active))?,
         };
-        pair.pass(b"hello").map(|()| pair)
+        precondition(pair.pass(b"hello")).map(|()| pair)
     }
 
     pub fn send(&self, bytes: &[u8]) -> Outcome {

@@ -33,7 +33,7 @@ impl Stalled {
 
     /// Stalls the link after `traffic`, which must leave the send buffer empty.
     pub fn after(context: &CaseContext, traffic: impl FnOnce(&Pair) -> Outcome) -> Outcome<Self> {
-        let link = context.fresh_link()?;
+        let link = context.impaired_link("")?;
         let pair = Pair::on(context, &link)?;
         pair.sender.set_send_buffer(Self::BUFFER)?;
         pair.sender.monitor()?;
@@ -44,7 +44,7 @@ impl Stalled {
 
     /// There is no connection yet, so messages are not even transmitted.
     pub fn before_contact(context: &CaseContext) -> Outcome<Self> {
-        let link = context.fresh_link()?;
+        let link = context.impaired_link("")?;
         let pair = Pair {
             sender: Endpoint::new(context, link.passive)?,
             receiver: Endpoint::new(context, link.active)?,

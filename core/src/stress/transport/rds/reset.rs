@@ -53,7 +53,7 @@ impl Resetter {
         if kernel.flavour != Flavour::Uek && kernel.carrier != Carrier::Tcp {
             let cause =
                 format!("this kernel cannot reset a connection on {}", transport_name(kernel.carrier));
-            return Err(Failure::new(cause).cure("only UEK, rds_tcp and --transport soft can"));
+            return Err(Failure::unsupported(cause).cure("only UEK, rds_tcp and --transport soft can"));
         }
         let socket =
             bind(&kernel, &workload, target.local)?.ok_or_else(|| Failure::new("no RDS port is free"))?;
@@ -85,7 +85,7 @@ impl Resetter {
 
     fn sock_diag(&self) -> Result<SockDiag> {
         SockDiag::open(self.target.local).map_err(|errno| {
-            Failure::new(format!("cannot reach TCP sockets through sock_diag ({errno})"))
+            Failure::unsupported(format!("cannot reach TCP sockets through sock_diag ({errno})"))
                 .cure("run 'modprobe tcp_diag'")
         })
     }
@@ -100,7 +100,7 @@ impl Resetter {
         let Target { local, peer, tos } = self.target;
         let explain = |errno| match errno {
             Errno::EPERM | Errno::EACCES => needs_privilege(),
-            Errno::EOPNOTSUPP => Failure::new("this kernel cannot destroy TCP sockets")
+            Errno::EOPNOTSUPP => Failure::unsupported("this kernel cannot destroy TCP sockets")
                 .cure("it needs CONFIG_INET_DIAG_DESTROY"),
             _ => Failure::new(format!("cannot reset the connection: {errno}")),
         };
