@@ -252,7 +252,7 @@ impl ResultArgs {
             hdr_log: self.hdr_log.clone(),
             details: Shown { intervals: self.show_latency, summary, per_task: self.per_task },
             show_outliers: self.show_outliers.is_some_and(|limit| !limit.is_zero()),
-            show_histogram: false,
+            ..Outputs::default()
         }
     }
 }

@@ -10,8 +10,8 @@ use clap::builder::PossibleValue;
 
 use super::mesh_workload;
 use crate::commands::mesh::{self, LOGINS_AT_ONCE, Launcher, MeshOptions, Pattern, Test, hosts};
+use crate::commands::outputs::Outputs;
 use crate::output::Reporter;
-use crate::output::jsonl::JsonLines;
 use crate::util::failure::{Result, require, require_or};
 use crate::util::units;
 
@@ -98,15 +98,14 @@ impl ValueEnum for Pattern {
 impl MeshArgs {
     pub fn run(self) -> Result<()> {
         let mut reporter = Reporter::default();
-        if self.json {
-            reporter.add(JsonLines::Stdout);
-        }
-        let outcome = self.options().and_then(|options| mesh::run(&options, &mut reporter));
+        let input = self.hostfile.clone().map(|path| ("--hostfile", path));
+        let outputs = Outputs { json: self.json, file: self.output.clone(), input, ..Outputs::default() };
+        let outcome = outputs.open(&mut reporter).and_then(|()| mesh::run(&self.options()?, &mut reporter));
         reporter.finish(outcome)
     }
 
     fn options(self) -> Result<MeshOptions> {
-        let Self { pattern, parallel, launcher, launch_timeout, program, port, json, output, .. } = self;
+        let Self { pattern, parallel, launcher, launch_timeout, program, port, json, .. } = self;
         require(!launch_timeout.is_zero(), "--launch-timeout must be more than 0")?;
         let hosts = hosts::gather(&self.hosts, self.hostfile.as_deref())?;
         let workload = mesh_workload::check(self.workload, &hosts)?;
@@ -133,7 +132,6 @@ impl MeshArgs {
             program,
             port,
             json,
-            output,
             workload,
         })
     }

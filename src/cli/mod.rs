@@ -121,7 +121,7 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> Status {
             let _ = error.print();
             if args.iter().any(|arg| arg == "--json") {
                 let mut reporter = Reporter::default();
-                reporter.add(JsonLines::Stdout);
+                reporter.add(JsonLines::stdout());
                 reporter.refused(&usage(&error));
             }
             Status::USAGE

@@ -124,16 +124,9 @@ struct SuiteResultArgs {
 impl SuiteArgs {
     pub fn run(&self) -> Result<()> {
         let SuiteResultArgs { tap, junit, json, output, .. } = self.results.clone();
-        // Even a refusal is written to the outputs, so this check comes before they are opened.
-        let list = self.choice.expect_fail.as_ref().and_then(|path| path.canonicalize().ok());
-        let is_list = |path: &PathBuf| list.is_some() && path.canonicalize().ok() == list;
-        require_or(
-            !output.iter().chain(&junit).any(is_list),
-            "the results would replace the file of --expect-fail",
-            "give them a file of their own",
-        )?;
-        let outputs =
-            SuiteOutputs { records: Outputs { json, file: output, ..Outputs::default() }, tap, junit };
+        let input = self.choice.expect_fail.clone().map(|path| ("--expect-fail", path));
+        let records = Outputs { json, file: output, junit, input, ..Outputs::default() };
+        let outputs = SuiteOutputs { records, tap };
         if self.choice.list {
             suite::list(&self.selection(), &outputs)
         } else {

@@ -1,18 +1,20 @@
-//! Which outputs a run or a verbs test writes, and the end that writes to them.
+//! Which outputs a command writes, and the end that writes to them.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::output::Reporter;
 use crate::output::cost_table::CostTable;
 use crate::output::details::{DetailLines, Shown};
+use crate::output::file::require_distinct;
 use crate::output::hdr_log::HdrLog;
 use crate::output::jsonl::JsonLines;
+use crate::output::junit::Junit;
 use crate::output::notices::Notices;
 use crate::session::Endpoint;
 use crate::session::sweep::Sweep;
 use crate::stress::table::ClassicTable;
 use crate::supervisor::Preferences;
-use crate::util::failure::{Result, require_or};
+use crate::util::failure::Result;
 use crate::verbs::table::VerbsTable;
 use crate::worker::Schedule;
 
@@ -22,6 +24,9 @@ pub struct Outputs {
     pub json: bool,
     pub file: Option<PathBuf>,
     pub hdr_log: Option<PathBuf>,
+    pub junit: Option<PathBuf>,
+    /// The file that the command reads, and the option that names it. No output may be that file.
+    pub input: Option<(&'static str, PathBuf)>,
     pub details: Shown,
     pub show_outliers: bool,
     pub show_histogram: bool,
@@ -29,7 +34,7 @@ pub struct Outputs {
 
 impl Outputs {
     /// Opens the outputs that are for programs and runs `work`. If anything fails, they end with a
-    /// summary that says why.
+    /// summary that says why. `work` calls [`Reporter::begin`] when it has checked its options.
     pub fn run(&self, work: impl FnOnce(&mut Endpoint) -> Result<()>) -> Result<()> {
         let mut end = Endpoint::new(Reporter::default(), Preferences::default())?;
         let outcome = self.open(&mut end.reporter).and_then(|()| work(&mut end));
@@ -37,20 +42,26 @@ impl Outputs {
     }
 
     pub fn is_only_stdout(&self) -> bool {
-        self.file.is_none() && self.hdr_log.is_none()
+        self.file.is_none() && self.hdr_log.is_none() && self.junit.is_none()
     }
 
-    fn open(&self, reporter: &mut Reporter) -> Result<()> {
+    pub fn open(&self, reporter: &mut Reporter) -> Result<()> {
         if self.json {
-            reporter.add(JsonLines::Stdout);
+            reporter.add(JsonLines::stdout());
         }
-        require_or(
-            self.file.is_none() || self.file != self.hdr_log,
-            "--output and --hdr-log name one file",
-            "give each its own",
-        )?;
-        self.file.iter().try_for_each(|path| JsonLines::create(path).map(|sink| reporter.add(sink)))?;
-        self.hdr_log.iter().try_for_each(|path| HdrLog::create(path).map(|sink| reporter.add(sink)))
+        let named = [("--output", &self.file), ("--hdr-log", &self.hdr_log), ("--junit", &self.junit)];
+        let files =
+            Vec::from_iter(named.into_iter().filter_map(|(option, path)| Some((option, path.as_deref()?))));
+        let input: Option<(&str, &Path)> =
+            self.input.as_ref().map(|(option, path)| (*option, path.as_path()));
+        require_distinct(&files, input.as_slice())?;
+        // One file that cannot be opened must not leave earlier results in the others.
+        let records =
+            self.file.iter().try_for_each(|path| JsonLines::create(path).map(|sink| reporter.add(sink)));
+        let log =
+            self.hdr_log.iter().try_for_each(|path| HdrLog::create(path).map(|sink| reporter.add(sink)));
+        let junit = self.junit.iter().try_for_each(|path| Junit::create(path).map(|sink| reporter.add(sink)));
+        records.and(log).and(junit)
     }
 
     /// Adds the outputs that are for people: a row for each point of a sweep, or else the table of

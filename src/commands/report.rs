@@ -1,12 +1,13 @@
 //! `rds-stress report`: result files as one HTML page, or as plain text.
 //!
-//! Every file is read before the report is written, and the report never replaces a file of results.
+//! The report never replaces a file of results.
 
 use std::path::{Path, PathBuf};
 
+use crate::output::file::{OutputFile, require_distinct};
 use crate::output::{html, text_report};
 use crate::results::ResultFile;
-use crate::util::failure::{Context, Failure, Result};
+use crate::util::failure::{Failure, Result};
 use crate::util::text;
 use crate::util::text::printable;
 
@@ -27,6 +28,29 @@ impl ReportFormat {
 
 pub fn run(files: &[PathBuf], format: ReportFormat, output: Option<&Path>) -> Result<()> {
     let output = output.unwrap_or(format.default_output());
+    if output == Path::new("-") {
+        text::say(draw(files, format)?.trim_end());
+        return Ok(());
+    }
+    let name = printable(&output.to_string_lossy());
+    let inputs = files.iter().map(|path| if path == Path::new("-") { Path::new("/dev/stdin") } else { path });
+    require_distinct(&[("-o", output)], &Vec::from_iter(inputs.map(|path| ("an input", path))))?;
+    // `report -o *.jsonl` is an easy slip, and results can take a day to make again.
+    if ResultFile::is_at(output) {
+        return Err(
+            Failure::usage(format!("{name} holds results")).cure("give -o another name for the report")
+        );
+    }
+    // An earlier report must go even if no new one comes about, but no empty one is to be created.
+    let mut earlier = output.is_file().then(|| OutputFile::open(output)).transpose()?;
+    earlier.iter_mut().try_for_each(OutputFile::begin)?;
+    let report = draw(files, format)?;
+    earlier.map_or_else(|| OutputFile::open(output), Ok)?.rewrite_from(0, report.as_bytes())?;
+    text::say(format_args!("wrote {name}"));
+    Ok(())
+}
+
+fn draw(files: &[PathBuf], format: ReportFormat) -> Result<String> {
     let files = files.iter().map(|path| ResultFile::load(path)).collect::<Result<Vec<_>>>()?;
     for file in &files {
         let unfinished = file.runs.iter().filter(|run| run.outcome.lacks_summary());
@@ -36,22 +60,8 @@ pub fn run(files: &[PathBuf], format: ReportFormat, output: Option<&Path>) -> Re
             text::warn(format_args!("rds-stress: warning: {}", printable(&note)));
         }
     }
-    let report = match format {
+    Ok(match format {
         ReportFormat::Html => html::page(&files),
         ReportFormat::Text => text_report::account(&files),
-    };
-    if output == Path::new("-") {
-        text::say(report.trim_end());
-        return Ok(());
-    }
-    let name = printable(&output.to_string_lossy());
-    // `report -o *.jsonl` is an easy slip, and results can take a day to make again.
-    if ResultFile::is_at(output) {
-        return Err(
-            Failure::usage(format!("{name} holds results")).cure("give -o another name for the report")
-        );
-    }
-    std::fs::write(output, report).cannot(format_args!("write {name}"))?;
-    text::say(format_args!("wrote {name}"));
-    Ok(())
+    })
 }

@@ -10,7 +10,6 @@ use serde_json::json;
 
 use super::outputs::Outputs;
 use crate::output::Raw;
-use crate::output::junit::Junit;
 use crate::output::progress::ProgressLine;
 use crate::output::tap::Tap;
 use crate::output::test_lines::TestLines;
@@ -25,7 +24,7 @@ use crate::suite::selection::{self, Selection};
 use crate::suite::site::{Site, SiteOptions, Venue};
 use crate::suite::{Outcome, Pass, Stop, isolation};
 use crate::sys::time::Moment;
-use crate::util::failure::{Failure, FailureKind, Result, Status, require_or};
+use crate::util::failure::{Failure, FailureKind, Result, Status};
 use crate::util::stdout;
 use crate::util::text::{plural, printable, say, warn};
 
@@ -33,7 +32,6 @@ pub struct SuiteOutputs {
     pub records: Outputs,
     /// TAP on stdout takes the place of the text.
     pub tap: bool,
-    pub junit: Option<PathBuf>,
 }
 
 pub struct Options {
@@ -81,15 +79,11 @@ pub fn run(outputs: &SuiteOutputs, options: Result<Options>) -> Result<()> {
         } else if !outputs.records.json {
             end.reporter.add(TestLines::default());
         }
-        if let Some(path) = &outputs.junit {
-            let is_its_own = outputs.records.file.as_ref() != Some(path);
-            require_or(is_its_own, "--output and --junit name one file", "give each its own")?;
-            end.reporter.add(Junit::create(path)?);
-        }
-        end.preferences.only_stdout = outputs.records.is_only_stdout() && outputs.junit.is_none();
+        end.preferences.only_stdout = outputs.records.is_only_stdout();
         let options = &options?;
         let tests = options.selection.tests()?;
         let listed = options.expect_fail.as_deref().map(selection::expected_failures).transpose()?;
+        end.reporter.begin()?;
         let (listed, began) = (listed.unwrap_or_default(), Moment::now());
         let in_lab = matches!(options.site.venue, Venue::Lab);
         let kernel = KernelJudge {

@@ -8,6 +8,7 @@ use hdrhistogram::serialization::V2DeflateSerializer;
 use hdrhistogram::serialization::interval_log::{IntervalLogWriterBuilder, Tag};
 
 use super::file::OutputFile;
+use super::measured::is_measurement;
 use super::{Raw, Sink};
 use crate::record::Record;
 use crate::util::failure::{Context, Result};
@@ -17,8 +18,9 @@ const NANOS_PER_MILLI: f64 = 1e6;
 
 pub struct HdrLog {
     file: OutputFile,
-    /// It is written with the first interval, so a run that never starts leaves the last log as it is.
-    header: Vec<u8>,
+    /// Nothing is written until traffic has moved, so that a run which measures nothing leaves an empty log.
+    unwritten: Vec<u8>,
+    has_measured: bool,
     base: SystemTime,
 }
 
@@ -31,13 +33,19 @@ impl HdrLog {
         text.extend(
             b"\"StartTimestamp\",\"Interval_Length\",\"Interval_Max\",\"Interval_Compressed_Histogram\"\n",
         );
-        Ok(Self { file: OutputFile::open(path)?, header: text, base })
+        Ok(Self { file: OutputFile::open(path)?, unwritten: text, has_measured: false, base })
     }
 }
 
 impl Sink for HdrLog {
+    fn begin(&mut self) -> Result<()> {
+        self.file.begin()
+    }
+
     fn record(&mut self, record: &Record, raw: Raw<'_>) -> Result<()> {
-        let (Record::Interval(interval), Some(counts)) = (record, raw.counts) else { return Ok(()) };
+        let (Record::Interval(interval), Some(counts)) = (record, raw.counts) else {
+            return self.file.append(record, &[]);
+        };
         let length = Duration::from_secs_f64(interval.traffic.seconds);
         let start = self.base.elapsed().unwrap_or_default().saturating_sub(length);
         let (mut lines, mut serializer) = (Vec::new(), V2DeflateSerializer::new());
@@ -62,6 +70,12 @@ impl Sink for HdrLog {
                 .cannot("encode a histogram")?;
         }
         let entries = lines.split_inclusive(|byte| *byte == b'\n').filter(|line| !line.starts_with(b"#"));
-        self.file.write(record, &Vec::from_iter(self.header.drain(..).chain(entries.flatten().copied())))
+        self.unwritten.extend(entries.flatten());
+        self.has_measured |= is_measurement(record);
+        if self.has_measured {
+            self.file.append(record, &std::mem::take(&mut self.unwritten))
+        } else {
+            Ok(())
+        }
     }
 }

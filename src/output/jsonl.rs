@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::file::OutputFile;
+use super::file::{self, Flushing, OutputFile};
 use super::{Raw, Sink};
 use crate::record::Record;
 use crate::results::writer_lock;
@@ -10,25 +10,36 @@ use crate::util::failure::{Context, Result};
 use crate::util::text::say;
 
 pub enum JsonLines {
-    Stdout,
+    Stdout(Flushing),
     File(OutputFile),
 }
 
 impl JsonLines {
+    pub fn stdout() -> Self {
+        Self::Stdout(Flushing::default())
+    }
+
     pub fn create(path: &Path) -> Result<Self> {
         OutputFile::open(path).map(Self::File)
     }
 }
 
 impl Sink for JsonLines {
+    fn begin(&mut self) -> Result<()> {
+        if let Self::File(file) = self { file.begin() } else { Ok(()) }
+    }
+
     fn record(&mut self, record: &Record, _: Raw<'_>) -> Result<()> {
         let line = serde_json::to_string(record).cannot("write a record")?;
         match self {
-            Self::Stdout => {
+            Self::Stdout(flushing) => {
                 writer_lock::take(std::io::stdout(), record);
                 say(line);
+                if flushing.is_due_after(record) {
+                    file::sync(std::io::stdout()).cannot("write standard output")?;
+                }
             }
-            Self::File(file) => file.write(record, (line + "\n").as_bytes())?,
+            Self::File(file) => file.append(record, (line + "\n").as_bytes())?,
         }
         Ok(())
     }

@@ -41,7 +41,7 @@ impl Junit {
         })
     }
 
-    fn write_unfinished(&mut self, record: &Record, running: &str) -> Result<()> {
+    fn write_unfinished(&mut self, running: &str) -> Result<()> {
         // A pipe gets only the finished document.
         if !self.file.can_be_rewritten() {
             return Ok(());
@@ -53,7 +53,7 @@ impl Junit {
         };
         let error = error_case(running, &format!("the results end while {running} was running"));
         let offset = std::mem::replace(&mut self.settled, opening.len() + self.cases.len());
-        self.file.rewrite_from(offset as u64, record, (unsettled + &error.0 + UNFINISHED_CLOSING).as_bytes())
+        self.file.rewrite_from(offset as u64, (unsettled + &error.0 + UNFINISHED_CLOSING).as_bytes())
     }
 
     fn document(&self, summary: &Summary) -> Markup {
@@ -81,23 +81,28 @@ impl Junit {
 }
 
 impl Sink for Junit {
+    fn begin(&mut self) -> Result<()> {
+        self.write_unfinished(WHOLE_SUITE)
+    }
+
     fn record(&mut self, record: &Record, _: Raw<'_>) -> Result<()> {
+        if !self.file.admit(record)? {
+            return Ok(());
+        }
         match record {
             Record::Start(start) => {
                 self.start = *start.clone();
-                self.write_unfinished(record, WHOLE_SUITE)
+                self.write_unfinished(WHOLE_SUITE)
             }
             Record::Event(Event { kind: EventKind::TestStarted { name, .. }, .. }) => {
-                self.write_unfinished(record, name)
+                self.write_unfinished(name)
             }
             Record::Test(test) => {
                 self.counts.add(test);
                 self.cases += &(test_case(test).0 + "\n");
                 Ok(())
             }
-            Record::Summary(summary) => {
-                self.file.rewrite_from(0, record, self.document(summary).0.as_bytes())
-            }
+            Record::Summary(summary) => self.file.rewrite_from(0, self.document(summary).0.as_bytes()),
             Record::Event(_) | Record::Interval(_) => Ok(()),
         }
     }

@@ -6,13 +6,15 @@ pub mod change_table;
 pub mod cost_table;
 pub mod details;
 pub mod fabric_table;
-mod file;
+pub mod file;
+mod file_identity;
 pub mod hdr_log;
 pub mod html;
 pub mod jsonl;
 pub mod junit;
 pub mod latency_causes;
 pub mod markdown;
+mod measured;
 pub mod notices;
 pub mod progress;
 
@@ -78,6 +80,11 @@ impl<'a> Raw<'a> {
 }
 
 pub trait Sink {
+    /// The command line is right, and the work is about to begin.
+    fn begin(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     /// An error means that results are being lost.
     fn record(&mut self, record: &Record, raw: Raw<'_>) -> Result<()>;
 }
@@ -94,6 +101,13 @@ pub struct Reporter {
 impl Reporter {
     pub fn add(&mut self, sink: impl Sink + 'static) {
         self.sinks.push(Box::new(sink));
+    }
+
+    /// A command calls this when it has checked its options, and before it does anything that takes time.
+    /// From then on no file holds earlier results.
+    pub fn begin(&mut self) -> Result<()> {
+        let outcomes = Vec::from_iter(self.sinks.iter_mut().map(|sink| sink.begin()));
+        outcomes.into_iter().collect()
     }
 
     /// A sink that fails stops neither the run nor the other sinks. Its first error is shown at once,

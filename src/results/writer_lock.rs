@@ -1,4 +1,4 @@
-//! How a reader learns that a file of results is still being written.
+//! How a reader, or a second writer, learns that a file of results is still being written.
 //!
 //! The writer holds a POSIX record lock on the file. Such a lock belongs to one process and ends with
 //! it. `flock` would not do: it would live on in a shell that has redirected our output. A copy of the
@@ -12,6 +12,8 @@ use crate::record::Record;
 
 /// Each writer locks one byte beyond this offset, where the lock is in nobody's way.
 const FIRST_BYTE: libc::off_t = libc::off_t::MAX / 2;
+/// The one writer that has opened the file by its name locks this byte, from before its first run.
+const OWNER_BYTE: libc::off_t = FIRST_BYTE - 1;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum WriterState {
@@ -19,6 +21,15 @@ pub enum WriterState {
     /// It has ended, or has never written to this copy of the file.
     #[default]
     Absent,
+}
+
+/// Makes this process the file's only writer, and returns false if it has another. Neither a file system
+/// without locks nor another program's lock on the whole file stands in the way.
+pub fn claim(file: impl AsFd) -> bool {
+    let is_locked = fcntl(&file, FcntlArg::F_SETLK(&write_lock(OWNER_BYTE, 1))).is_ok();
+    let is_owned = !is_locked && first_locked_byte(&file, OWNER_BYTE) == Some(OWNER_BYTE);
+    // A writer whose standard output is the file holds only the lock of its run.
+    !is_owned && writer_of(file) == WriterState::Absent
 }
 
 /// Must be called before `record` is written to `file`. The lock is taken only as a run starts,
@@ -33,11 +44,18 @@ pub fn take(file: impl AsFd, record: &Record) {
 
 /// Takes no lock, so it cannot disturb a writer.
 pub fn writer_of(file: impl AsFd) -> WriterState {
-    let mut lock = write_lock(FIRST_BYTE, 0);
-    let is_locked =
-        fcntl(file, FcntlArg::F_GETLK(&mut lock)).is_ok() && lock.l_type != libc::F_UNLCK as libc::c_short;
     // A lock that begins earlier is another program's, on the whole file.
-    if is_locked && lock.l_start >= FIRST_BYTE { WriterState::Running } else { WriterState::Absent }
+    match first_locked_byte(file, FIRST_BYTE) {
+        Some(FIRST_BYTE..) => WriterState::Running,
+        _ => WriterState::Absent,
+    }
+}
+
+/// Where a lock of another process begins that covers any byte from `start` on.
+fn first_locked_byte(file: impl AsFd, start: libc::off_t) -> Option<libc::off_t> {
+    let mut lock = write_lock(start, 0);
+    fcntl(file, FcntlArg::F_GETLK(&mut lock)).ok()?;
+    (lock.l_type != libc::F_UNLCK as libc::c_short).then_some(lock.l_start)
 }
 
 /// A `length` of zero has no end.

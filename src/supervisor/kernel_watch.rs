@@ -107,8 +107,9 @@ impl KernelWatch {
                     events.push((EventKind::Kernel(event), report.to_string()));
                 }
                 if fails_run && self.fatal.is_none() {
-                    // The failure will not quote the headline, so this end's own output has to.
-                    events.extend(self.is_private.then(|| (EventKind::Warning, report.to_string())));
+                    // Neither the failure nor the peer will quote the report, so this end's output has to.
+                    let whole = || format!("{report}\n{}", report.lines.join("\n"));
+                    events.extend(self.is_private.then(|| (EventKind::Warning, whole())));
                     self.fatal = Some(report.clone());
                 }
                 self.latest_report = report.lines;

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::process::Stdio;
 
-use crate::support::{command, run, start};
+use crate::support::{command, start};
 
 const LOCAL: &str = "--local --transport soft --warmup 0";
 
@@ -51,15 +51,4 @@ fn a_file_that_cannot_be_written_is_named_while_the_run_goes_on() {
         process.signal(nix::sys::signal::Signal::SIGTERM);
         assert_ne!(process.finish().status, Some(0));
     }
-}
-
-#[test]
-fn a_run_that_never_starts_leaves_the_last_histogram_log_as_it_was() {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join("log");
-    std::fs::write(&path, "earlier results").unwrap();
-    for (mistake, status) in [("-t 0", 2), ("--max-memory 1k", 1)] {
-        run(&format!("{LOCAL} {mistake} --hdr-log {}", path.display())).exits(status);
-    }
-    assert_eq!(std::fs::read_to_string(&path).unwrap(), "earlier results");
 }

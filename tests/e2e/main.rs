@@ -7,6 +7,7 @@ mod support;
 mod bad_peers;
 mod check;
 mod classic;
+mod earlier_results;
 mod ends;
 mod faults;
 mod flow_results;

@@ -220,7 +220,7 @@ fn mistakes_are_refused_and_cost_no_earlier_results() {
         ("--tap --json", "cannot be used with"),
         (&format!("--expect-fail {list}"), "list:2: there are several words"),
         (&format!("--expect-fail {list}.missing"), "cannot read"),
-        (&format!("--expect-fail {old}"), "would replace the file"),
+        (&format!("--expect-fail {old}"), "--expect-fail and --junit name one file"),
     ] {
         run(&format!("suite {options} --junit {old}")).exits(2).complains(cause);
         assert_eq!(std::fs::read_to_string(&old).unwrap(), "earlier results");

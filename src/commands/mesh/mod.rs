@@ -28,12 +28,10 @@ mod tests;
 mod verdict;
 
 use std::num::{NonZeroU32, NonZeroUsize};
-use std::path::PathBuf;
 use std::time::Duration;
 
 use serde_json::json;
 
-use crate::output::jsonl::JsonLines;
 use crate::output::{Raw, Reporter};
 use crate::record::mesh::Grade;
 use crate::record::test::{SUITE, TestRecord};
@@ -64,7 +62,6 @@ pub struct MeshOptions {
     pub port: Option<u16>,
     /// Whether stdout carries JSON records, in which case no matrix is printed.
     pub json: bool,
-    pub output: Option<PathBuf>,
     pub workload: LinkWorkload,
 }
 
@@ -126,10 +123,7 @@ pub fn run(options: &MeshOptions, reporter: &mut Reporter) -> Result<()> {
     };
     let ports = options.port_range(rounds.iter().flatten().map(|link| link.slot + 1).max().unwrap_or(1))?;
     launch::raise_file_limit(2 * rails * rounds.iter().map(Vec::len).max().unwrap_or(1))?;
-    // The file is created only now, so that a mistake in the options does not erase the last results.
-    if let Some(path) = &options.output {
-        reporter.add(JsonLines::create(path)?);
-    }
+    reporter.begin()?;
 
     let mut start = new_start("mesh");
     start.label = workload.label.clone();
