@@ -1,7 +1,10 @@
 //! RDS pings: messages to port 0, which the peer's kernel answers with no program running.
 //!
-//! A pong does not say which ping it answers, so only one is ever outstanding. A pong is always empty,
-//! so large pings try large packets only on the way to the peer.
+//! Mainline answers a ping that has a payload, UEK drops it on arrival, and the peer cannot be asked
+//! which it is. So an empty ping follows each large one. RDS keeps the order of a socket's messages, and
+//! a pong to either therefore proves that the large one arrived.
+//!
+//! A pong is always empty, so large pings try large packets only on the way to the peer.
 
 use std::net::{IpAddr, SocketAddr};
 use std::os::fd::AsFd;
@@ -47,9 +50,7 @@ impl PingPlan {
         for (kernel, &tos) in kernels.collect::<Result<Vec<_>>>()?.iter().zip(&self.lanes) {
             // The loopback transport addresses a pong to the peer, so only a socket there can receive it.
             let local = net::with_port(if kernel.carrier == Carrier::Loopback { peer } else { local }, 0);
-            let socket = rds::bind(kernel, &workload(tos), local)?;
-            let lane =
-                Lane { socket: socket.ok_or_else(|| Failure::new("no RDS port is free"))?, local, peer, tos };
+            let lane = Lane { kernel, workload: workload(tos), local, peer };
             let empty = lane.ping(0, self.count)?;
             let tries_large = empty.is_answered() && self.large_bytes > 0;
             series.push(empty);
@@ -61,27 +62,89 @@ impl PingPlan {
     }
 }
 
-struct Lane {
-    socket: Socket,
+struct Lane<'a> {
+    kernel: &'a Kernel,
+    workload: Workload,
     local: SocketAddr,
     peer: SocketAddr,
-    tos: u8,
 }
 
-impl Lane {
-    /// Stops at the first ping that goes unanswered.
+impl Lane<'_> {
     fn ping(&self, bytes: u32, count: usize) -> Result<Ping> {
-        let (mut sent, mut rtt_us, payload) = (0, Vec::new(), vec![0; bytes as usize]);
-        while sent < count && rtt_us.len() == sent {
-            sent += 1;
-            let time = round_trip(&self.socket, self.peer, &payload)?;
-            rtt_us.extend(time.map(|time| time.as_nanos() as f64 / 1e3));
-        }
-        let (local, peer, tos) = (self.local.ip(), self.peer.ip(), self.tos);
-        let connections = self.socket.connections().cannot("list the RDS connections")?;
+        let mut pinger = self.bind()?;
+        let rtt_us = round_trips(&mut pinger, || self.bind(), bytes, count)?;
+        let connections = pinger.socket.connections().cannot("list the RDS connections")?;
+        let (local, peer, tos) = (self.local.ip(), self.peer.ip(), self.workload.tos);
         let connected =
             connections.iter().any(|c| c.connected && (c.local, c.peer, c.tos) == (local, peer, tos));
-        Ok(Ping { carrier: self.socket.carrier().ok(), local, peer, tos, bytes, sent, rtt_us, connected })
+        let sent = count.min(rtt_us.len() + 1);
+        Ok(Ping { carrier: pinger.socket.carrier().ok(), local, peer, tos, bytes, sent, rtt_us, connected })
+    }
+
+    fn bind(&self) -> Result<RdsPinger> {
+        let socket = rds::bind(self.kernel, &self.workload, self.local)?;
+        let socket = socket.ok_or_else(|| Failure::new("no RDS port is free"))?;
+        Ok(RdsPinger { socket, responder: net::with_port(self.peer, 0) })
+    }
+}
+
+/// A socket that pings one peer.
+trait Pinger {
+    fn send(&mut self, payload: &[u8]) -> Result<()>;
+
+    /// Says whether a pong came before the deadline.
+    fn receive_pong(&mut self, deadline: Moment) -> Result<bool>;
+}
+
+/// Returns the microseconds of each round trip, up to the first ping that goes unanswered.
+fn round_trips<P: Pinger>(
+    pinger: &mut P,
+    bind: impl Fn() -> Result<P>,
+    bytes: u32,
+    count: usize,
+) -> Result<Vec<f64>> {
+    let payload = vec![0; bytes as usize];
+    let mut rtt_us = Vec::new();
+    for _ in 0..count {
+        let start = Moment::now();
+        pinger.send(&payload)?;
+        if bytes > 0 {
+            pinger.send(&[])?;
+        }
+        if !pinger.receive_pong(start + TIMEOUT)? {
+            break;
+        }
+        rtt_us.push(Moment::now().since(start).as_nanos() as f64 / 1e3);
+        // A pong does not say which ping it answers, so a second one must not reach the next ping's socket.
+        if bytes > 0 {
+            *pinger = bind()?;
+        }
+    }
+    Ok(rtt_us)
+}
+
+struct RdsPinger {
+    socket: Socket,
+    responder: SocketAddr,
+}
+
+impl Pinger for RdsPinger {
+    fn send(&mut self, payload: &[u8]) -> Result<()> {
+        let sent = self.socket.send(&self.responder.into(), payload);
+        sent.map(drop).cannot(format_args!("ping {}", self.responder.ip()))
+    }
+
+    fn receive_pong(&mut self, deadline: Moment) -> Result<bool> {
+        let mut batch = Batch::new(1, 0);
+        while Moment::now() < deadline {
+            let mut fds = [PollFd::new(self.socket.as_fd(), PollFlags::POLLIN)];
+            crate::sys::poll(&mut fds, deadline).cannot("poll the RDS socket")?;
+            self.socket.receive(&mut batch, ReadMode::Poll).cannot("receive from the RDS socket")?;
+            if batch.iter().any(|received| received.sender() == Some((self.responder.ip(), 0).into())) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 }
 
@@ -139,25 +202,52 @@ impl Ping {
     }
 }
 
-fn round_trip(socket: &Socket, peer: SocketAddr, payload: &[u8]) -> Result<Option<Duration>> {
-    let responder = net::with_port(peer, 0);
-    let mut batch = Batch::new(1, 0);
-    let start = Moment::now();
-    socket.send(&responder.into(), payload).cannot(format_args!("ping {}", peer.ip()))?;
-    while Moment::now() < start + TIMEOUT {
-        let mut fds = [PollFd::new(socket.as_fd(), PollFlags::POLLIN)];
-        crate::sys::poll(&mut fds, start + TIMEOUT).cannot("poll the RDS socket")?;
-        socket.receive(&mut batch, ReadMode::Poll).cannot("receive from the RDS socket")?;
-        if batch.iter().any(|received| received.sender() == Some((peer.ip(), 0).into())) {
-            return Ok(Some(Moment::now().since(start)));
-        }
-    }
-    Ok(None)
-}
-
 #[cfg(test)]
 mod tests {
+    use std::cell::Cell;
+
     use super::*;
+
+    /// A socket on an ordered connection, where a message that cannot pass holds up all that follow it.
+    struct ModelPinger<'a> {
+        answers_payloads: bool,
+        /// How many more large messages the link will carry.
+        large_left: &'a Cell<usize>,
+        is_blocked: bool,
+        pongs: usize,
+    }
+
+    impl Pinger for ModelPinger<'_> {
+        fn send(&mut self, payload: &[u8]) -> Result<()> {
+            if !payload.is_empty() {
+                self.is_blocked |= self.large_left.get() == 0;
+                self.large_left.set(self.large_left.get().saturating_sub(1));
+            }
+            if !self.is_blocked && (payload.is_empty() || self.answers_payloads) {
+                self.pongs += 1;
+            }
+            Ok(())
+        }
+
+        fn receive_pong(&mut self, _: Moment) -> Result<bool> {
+            let has_pong = self.pongs > 0;
+            self.pongs -= usize::from(has_pong);
+            Ok(has_pong)
+        }
+    }
+
+    #[test]
+    fn a_large_ping_counts_exactly_if_it_arrived_whether_or_not_the_peer_answers_payloads() {
+        for answers_payloads in [true, false] {
+            for carried in [0, 2, 5] {
+                let large_left = &Cell::new(carried);
+                let bind = || Ok(ModelPinger { answers_payloads, large_left, is_blocked: false, pongs: 0 });
+                let answered = |bytes| round_trips(&mut bind().unwrap(), bind, bytes, 5).unwrap().len();
+                assert_eq!(answered(0), 5);
+                assert_eq!(answered(16 << 10), carried, "answers payloads: {answers_payloads}");
+            }
+        }
+    }
 
     fn ping(sent: usize, answered: usize, connected: bool) -> Ping {
         let (local, peer) = ([192, 0, 2, 1].into(), [192, 0, 2, 2].into());
