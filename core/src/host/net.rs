@@ -6,7 +6,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs, UdpSocket}
 
 use socket2::{Domain, Socket, Type};
 
-use crate::util::failure::{Failure, Result};
+use crate::util::failure::{Failure, Result, require_or};
 use crate::util::text::printable;
 
 /// An IPv4 or IPv6 address, with or without brackets and `%scope`, or a name. Of a name's addresses
@@ -19,10 +19,25 @@ pub fn resolve(text: &str, like: Option<SocketAddr>) -> Result<SocketAddr> {
         .to_socket_addrs()
         .ok()
         .and_then(|all| all.map(canonical).min_by_key(|address| address.is_ipv6() != ipv6));
-    found.ok_or_else(|| {
+    let address = found.ok_or_else(|| {
         Failure::new(format!("cannot resolve '{}'", printable(text)))
             .cure("give an IP address or a name that this host knows")
-    })
+    })?;
+    require_interface(address.ip(), matches!(address, SocketAddr::V6(v6) if v6.scope_id() != 0))?;
+    Ok(address)
+}
+
+pub fn is_link_local(address: IpAddr) -> bool {
+    matches!(address, IpAddr::V6(v6) if v6.is_unicast_link_local())
+}
+
+/// Every link has the same link-local network, so such an address alone does not say where to send.
+pub fn require_interface(address: IpAddr, has_interface: bool) -> Result<()> {
+    require_or(
+        has_interface || !is_link_local(address),
+        format_args!("{address} is link-local"),
+        format_args!("name the interface, as in {address}%eth0"),
+    )
 }
 
 /// If `text` is numbers and dots, returns it without leading zeros. The C library would read a number
@@ -148,6 +163,14 @@ pub fn start_connecting(socket: &Socket, from: Option<SocketAddr>, to: SocketAdd
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_link_local_address_needs_its_interface() {
+        for text in ["fe80::1", "[FE80::1]", "fe80::1%0", "febf::1"] {
+            assert!(resolve(text, None).unwrap_err().to_string().contains("name the interface"), "{text}");
+        }
+        assert_eq!(resolve("fe80::1%1", None), Ok("[fe80::1%1]:0".parse().unwrap()));
+    }
 
     #[test]
     fn a_padded_address_is_decimal() {

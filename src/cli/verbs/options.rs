@@ -259,7 +259,14 @@ pub(super) struct CommonArgs {
     pub(super) results: ResultArgs,
 }
 
+/// These addresses are sent to the peer, where an interface of this host would mean nothing.
 fn address(text: &str) -> Result<IpAddr, String> {
+    let bare = text.trim_matches(['[', ']']).split('%').next().unwrap_or_default();
+    if bare.parse().is_ok_and(net::is_link_local) {
+        return Err(format!(
+            "{bare} is link-local; give it to -s or -r, and name the interface, as in {bare}%eth0"
+        ));
+    }
     net::resolve(text, None).map(|address| address.ip()).map_err(|failure| failure.to_string())
 }
 

@@ -119,9 +119,6 @@ impl Endpoints {
         let far = peer.ip();
         let is_one_host = !far.is_unspecified() && !far.is_multicast();
         require_or(is_one_host, format!("{far} is not one host"), "give -s the peer's address")?;
-        let lacks_scope = matches!(peer, SocketAddr::V6(v6) if is_link_local(peer) && v6.scope_id() == 0);
-        let cure = format!("name the interface, as in {far}%eth0");
-        require_or(!lacks_scope, format!("{far} is link-local"), cure)?;
         let local = local.map_or_else(|| net::source_for(peer), Ok).map_err(|error| {
             Failure::new(format!("cannot reach {far}: {error}")).cure(format!("look at 'ip route get {far}'"))
         })?;
@@ -140,7 +137,7 @@ impl Endpoints {
         // Every interface has a link-local address, and few people mean to use it.
         let locals = match self.local {
             Some(local) => vec![local],
-            None => net::local_addresses().into_iter().filter(|at| !is_link_local(*at)).collect(),
+            None => net::local_addresses().into_iter().filter(|at| !net::is_link_local(at.ip())).collect(),
         };
         locals.into_iter().map(|local| AddressSurvey::survey(host, local, self.peer)).collect()
     }
@@ -154,8 +151,4 @@ impl Endpoints {
         };
         best.error.as_ref().map_or(Ok(best.socket_address), |error| Err(Failure::new(error)))
     }
-}
-
-fn is_link_local(address: SocketAddr) -> bool {
-    matches!(address, SocketAddr::V6(v6) if v6.ip().is_unicast_link_local())
 }
