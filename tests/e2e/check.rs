@@ -51,6 +51,21 @@ fn addresses_that_cannot_work_are_refused_before_anything_is_sent() {
 }
 
 #[test]
+fn every_command_asks_for_the_interface_of_a_link_local_address() {
+    for command in [
+        "-s fe80::1",
+        "-r fe80::1",
+        "check -r fe80::1",
+        "suite -s fe80::1",
+        "verbs bw -s fe80::1",
+        "verbs bw -s 127.0.0.1 --to fe80::1",
+        "mesh --launcher local --hosts a=fe80::1,b=fe80::2",
+    ] {
+        run(command).exits(2).complains("name the interface, as in fe80::1%eth0");
+    }
+}
+
+#[test]
 fn pings_need_a_peer_and_a_sensible_count_size_and_lane() {
     for (options, cause) in [
         ("-Q 4", "--send-addr"),

@@ -1,18 +1,17 @@
 //! Reads host files: plain lists, Ansible's INI inventories, the host files of MPICH and Open MPI,
 //! genders, and Exadata's `cellip.ora`.
 //!
-//! Each line becomes entries such as `--hosts` takes. The format is decided once for the whole file,
-//! and a line that could be read in two ways is refused with its number.
+//! A file is read in one of two ways. If it has attributes, each line has its hosts in the first field.
+//! Otherwise it is a list, in which every word is a host. Punctuation decides which it is, and never
+//! what a host is called. A line that could be read in two ways is refused with its number.
 
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-use super::host_lines::{FieldSplitter, entries, has_digit, is_address, key, value, without_count};
-use super::host_words::FirstColumn;
+use super::host_lines::{FieldSplitter, QUOTES, entries, is_address, key, value, without_count};
 use super::hosts::{HostList, MOST_WORDS};
-use super::ranges::LONGEST_NAME;
 use crate::util::failure::{Failure, Result, require, require_or};
 use crate::util::text::decode;
 
@@ -20,39 +19,71 @@ const LARGEST_FILE_MIB: usize = 4;
 const LONGEST_LINE_MIB: usize = 1;
 /// These attributes give the address of their host.
 const ADDRESS_KEYS: [&str; 3] = ["ansible_host", "ansible_ssh_host", "ifhn"];
-/// These are the attributes of MPICH and Open MPI whose values are not numbers.
-const MPI_KEYS: [&str; 6] = ["ifhn", "binding", "user", "username", "user-name", "user_name"];
-/// These first words mark a line as the heading of a table.
-const HEADINGS: [&str; 7] = ["host", "hosts", "hostname", "hostnames", "name", "nodes", "nodelist"];
-/// These mark the first line as a heading in any column.
-const COLUMN_HEADINGS: [&str; 7] =
-    ["address", "addresses", "comment", "comments", "description", "remarks", "values"];
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Format {
-    /// Every word is a host.
-    List,
-    /// A host is followed by `KEY=VALUE` attributes, as in Ansible and MPI.
-    KeyValue,
-    /// Hosts are followed by one list of attributes, which need not have values.
-    Genders,
-    /// Each `cell="ADDRESS;ADDRESS"` is one host.
-    Cellip,
-}
+/// On the first line of a list, these words name a column.
+const COLUMN_NAMES: [&str; 7] = ["host", "hosts", "hostname", "name", "nodes", "nodelist", "address"];
 
 /// A line that names hosts. It has at least one field and one entry.
-pub struct HostLine {
+struct HostLine {
     number: usize,
-    pub fields: Vec<String>,
+    fields: Vec<String>,
     entries: Vec<String>,
-    /// The first host, cut to the length of a name, since every later word is compared with it.
-    pub host: String,
 }
 
 impl HostLine {
-    fn is_cell(&self) -> bool {
-        key(&self.fields[0]) == "cell" && self.entries.iter().skip(1).all(|entry| !entry.contains('='))
+    /// Whether a host without an address is followed by an attribute that has a value.
+    fn has_attribute(&self) -> bool {
+        !self.fields[0].contains('=') && self.fields[1..].iter().any(|field| is_attribute(field))
     }
+
+    fn is_of_mpi_or_ansible(&self) -> bool {
+        self.fields[1..].iter().any(|field| key(field) == "slots" || ADDRESS_KEYS.contains(&key(field)))
+    }
+
+    /// Whether it is the `cell="ADDRESS;ADDRESS"` of `cellip.ora`.
+    fn is_cell(&self) -> bool {
+        self.fields[0].strip_prefix("cell=").is_some_and(|value| value.starts_with(|it| QUOTES.contains(it)))
+    }
+
+    /// A cell has no name in the file, so its first address is also its login.
+    fn cell_entry(&self) -> String {
+        let addresses = Vec::from_iter(self.entries.iter().map(|it| without_count(value(it).unwrap_or(it))));
+        format!("{}={}", addresses[0], addresses.join("+"))
+    }
+
+    /// Every word of a list is a host, unless the line could also be a row of a table or have a comment.
+    fn listed_entries(&self, has_two_columns: bool) -> Result<Vec<String>> {
+        require_or(
+            !self.fields.iter().any(|field| field.starts_with(';')),
+            "what follows ' ;' could be hosts or a comment",
+            "put ',' before a host and '#' before a comment",
+        )?;
+        let entries = Vec::from_iter(self.entries.iter().map(|entry| without_count(entry).to_string()));
+        let name = entries.iter().find(|entry| !is_address(entry) && !entry.contains('='));
+        if let Some((name, address)) = name.zip(entries.iter().find(|entry| is_address(entry))) {
+            let cause = format!("'{name:.80}' and '{address:.80}' could be one host or two");
+            let cure = format!("write {name:.80}={address:.80}, or give each a line");
+            return Err(Failure::usage(cause).cure(cure));
+        }
+        if let [_, second] = &self.fields[..] {
+            require_or(
+                !has_two_columns || second.contains(['@', '=']),
+                format_args!("'{second:.80}' could be a host or a second column"),
+                "put ',' before a host, '=' before an RDS address and '#' before anything else, \
+                 or name the file 'genders' if it is one",
+            )?;
+        }
+        Ok(entries)
+    }
+}
+
+/// Whether a field is `KEY=VALUE`, and not `HOST=ADDRESS`. An address is an IP address, has several
+/// rails, or begins with its host's name, as in `n1=n1-ib`.
+fn is_attribute(field: &str) -> bool {
+    let Some(value) = value(field) else { return false };
+    let first = value.split([',', ';']).next().unwrap_or_default();
+    let could_be_address = is_address(first) || first.contains('+') || first.starts_with(key(field));
+    let is_genders_list = key(field).contains(',');
+    !could_be_address || is_genders_list || ADDRESS_KEYS.contains(&key(field))
 }
 
 /// `-` stands for standard input.
@@ -99,8 +130,7 @@ impl<'a> HostFile<'a> {
                 if words > MOST_WORDS {
                     return refuse(format!("a host file has at most {MOST_WORDS} words"));
                 } else if !entries.is_empty() {
-                    let host = format!("{:.LONGEST_NAME$}", key(&entries[0]));
-                    file.lines.push(HostLine { number, fields, entries, host });
+                    file.lines.push(HostLine { number, fields, entries });
                 }
             }
         }
@@ -111,18 +141,23 @@ impl<'a> HostFile<'a> {
     }
 
     pub fn add_to(&self, hosts: &mut HostList) -> Result<()> {
-        let column = FirstColumn::new(&self.lines);
-        let format = self.format(&column);
-        if format == Format::List {
+        let has_attributes =
+            self.has_groups || self.is_named_genders() || self.lines.iter().any(HostLine::has_attribute);
+        if !has_attributes {
             self.refuse_heading()?;
             self.refuse_doubtful_comment()?;
+            self.refuse_repeated_column()?;
         }
+        let has_two_columns = self.lines.len() > 1 && self.lines.iter().all(|line| line.fields.len() <= 2);
+        let could_be_genders = !self.has_groups && !self.lines.iter().any(HostLine::is_of_mpi_or_ansible);
         let mut addresses = HashMap::new();
         for line in &self.lines {
-            let entries = match format {
-                Format::Cellip if line.is_cell() => Ok(vec![cell_entry(line)]),
-                Format::List | Format::Cellip => list_entries(line, &column),
-                Format::KeyValue | Format::Genders => self.attributed_entries(line, format, &mut addresses),
+            let entries = if has_attributes {
+                self.attributed_entries(line, could_be_genders, &mut addresses)
+            } else if line.is_cell() {
+                Ok(vec![line.cell_entry()])
+            } else {
+                line.listed_entries(has_two_columns)
             };
             let place = format!("{}:{}", self.name, line.number);
             entries.and_then(|entries| hosts.add_entries(&entries, &place)).map_err(self.at(line.number))?;
@@ -135,33 +170,15 @@ impl<'a> HostFile<'a> {
         move |failure| failure.within(format_args!("{name}:{number}"))
     }
 
-    fn format(&self, column: &FirstColumn) -> Format {
-        let is_known = |field: &String| {
-            field.contains('=') && (field.starts_with("ansible_") || MPI_KEYS.contains(&key(field)))
-        };
-        // In a plain list, `cell=ADDRESS+ADDRESS` is a host that is called cell.
-        let cells = || self.lines.iter().filter(|line| line.is_cell() && !line.entries[0].contains('+'));
-        let quoted_cells = cells().filter(|line| line.fields[0].starts_with("cell=\"")).count();
-        if self.has_groups {
-            Format::KeyValue
-        } else if quoted_cells > 1 || !self.lines.is_empty() && cells().count() == self.lines.len() {
-            Format::Cellip
-        } else if self.name.rsplit('/').next().is_some_and(|name| name.contains("genders")) {
-            Format::Genders
-        } else if self.lines.iter().any(|line| line.fields[1..].iter().any(is_known)) {
-            Format::KeyValue
-        } else if self.lines.iter().any(|line| column.surely_has_attributes(line)) {
-            Format::Genders
-        } else {
-            Format::List
-        }
+    fn is_named_genders(&self) -> bool {
+        self.name.rsplit('/').next().is_some_and(|name| name.contains("genders"))
     }
 
     /// Only the first field holds hosts. `addresses` has the address attributes of earlier lines.
     fn attributed_entries(
         &self,
         line: &HostLine,
-        format: Format,
+        could_be_genders: bool,
         addresses: &mut HashMap<String, String>,
     ) -> Result<Vec<String>> {
         let first = &line.fields[0];
@@ -171,10 +188,11 @@ impl<'a> HostFile<'a> {
             "write HOST ansible_host=ADDRESS, or move it to a [GROUP:vars] section",
         )?;
         let attributes = Vec::from_iter(line.fields[1..].iter().take_while(|field| !field.starts_with(';')));
-        let may_lack_value = format == Format::Genders && attributes.len() == 1;
+        // Only genders has attributes without values, and it has them all in its second field.
+        let may_lack_value = could_be_genders && attributes.len() == 1;
         for field in &attributes {
             require_or(
-                (may_lack_value || field.contains('=')) && !FirstColumn::differ_by_number(&line.host, field),
+                !first.contains('=') && (may_lack_value || field.contains('=')),
                 format_args!("'{field:.80}' could be a host or an attribute"),
                 "this file has attributes, so give each host a line and put '#' before a comment",
             )?;
@@ -191,22 +209,30 @@ impl<'a> HostFile<'a> {
         Ok(hosts)
     }
 
-    /// The first line of a list holds no hosts if it has a usual heading, if it reads like a title above
-    /// numbered hosts, or if it has a name and only addresses come below it.
     fn refuse_heading(&self) -> Result<()> {
-        let [first, rest @ ..] = &self.lines[..] else { return Ok(()) };
-        let only_below = |test: fn(&str) -> bool| {
-            !rest.is_empty() && rest.iter().flat_map(|line| &line.entries).all(|it| test(without_count(it)))
-        };
-        let is_among = |word: &String, headings: &[&str]| headings.contains(&word.to_lowercase().as_str());
-        let word = &first.entries[0];
-        let is_heading = is_among(word, &HEADINGS)
-            || is_sentence(&first.fields) && only_below(has_digit)
-            || is_plain_name(without_count(word)) && only_below(is_address);
-        let in_a_column = || first.entries.iter().find(|word| is_among(word, &COLUMN_HEADINGS));
-        let Some(word) = is_heading.then_some(word).or_else(in_a_column) else { return Ok(()) };
+        let Some(first) = self.lines.first() else { return Ok(()) };
+        let is_column_name = |word: &&String| COLUMN_NAMES.iter().any(|name| word.eq_ignore_ascii_case(name));
+        let Some(word) = first.entries.iter().find(is_column_name) else { return Ok(()) };
         let cure = "put '#' before the line or, if it is a host, write it as HOST=ADDRESS";
-        Err(self.at(first.number)(Failure::usage(format!("'{word:.80}' looks like a heading")).cure(cure)))
+        Err(self.at(first.number)(Failure::usage(format!("'{word}' could be a heading")).cure(cure)))
+    }
+
+    /// A word that follows two different hosts, and begins no line, more likely describes them.
+    fn refuse_repeated_column(&self) -> Result<()> {
+        let first_column: HashSet<&str> = self.lines.iter().map(|line| key(&line.entries[0])).collect();
+        let mut first_after: HashMap<&str, &str> = HashMap::new();
+        for line in &self.lines {
+            let host = key(&line.entries[0]);
+            for word in line.entries[1..].iter().map(|entry| key(entry)) {
+                require_or(
+                    *first_after.entry(word).or_insert(host) == host || first_column.contains(word),
+                    format_args!("'{word:.80}' follows several hosts, and could be a host or an attribute"),
+                    "list a host once, put '#' before anything else, or name the file 'genders' if it is one",
+                )
+                .map_err(self.at(line.number))?;
+            }
+        }
+        Ok(())
     }
 
     /// Where semicolons separate hosts, one at the start of a line may follow an empty cell.
@@ -245,44 +271,4 @@ impl Section {
                 .cure("write [GROUP], [GROUP:vars] or [GROUP:children]")),
         }
     }
-}
-
-/// A cell has no name in the file, so its first address is also its login.
-fn cell_entry(line: &HostLine) -> String {
-    let addresses = Vec::from_iter(line.entries.iter().map(|it| without_count(value(it).unwrap_or(it))));
-    format!("{}={}", addresses[0], addresses.join("+"))
-}
-
-fn list_entries(line: &HostLine, column: &FirstColumn) -> Result<Vec<String>> {
-    let entries = Vec::from_iter(line.entries.iter().map(|entry| without_count(entry).to_string()));
-    // Read as a list, a table of names and addresses would give hosts that do not exist.
-    let name = entries.iter().find(|entry| is_plain_name(entry));
-    if let Some((name, address)) = name.zip(entries.iter().find(|entry| is_address(entry))) {
-        let cause = format!("'{name:.80}' and '{address:.80}' could be one host or two");
-        return Err(
-            Failure::usage(cause).cure(format!("write {name:.80}={address:.80}, or give each a line"))
-        );
-    }
-    if let Some(word) = column.doubtful_word(line) {
-        return Err(Failure::usage(format!("'{word:.80}' could be a host, an attribute or a comment")).cure(
-            "put a comma before a host and '#' before anything else, or name the file 'genders' if it is one",
-        ));
-    }
-    match column.alias_or_interface(line) {
-        Some(word) => Err(Failure::usage(format!("'{word:.80}' could be a host, an alias or an interface"))
-            .cure("put a comma before a host, '=' before the name of an RDS address, and '#' before anything else")),
-        None => Ok(entries),
-    }
-}
-
-/// Whether these are several words without numbers, of which only the first is capitalised.
-fn is_sentence(fields: &[String]) -> bool {
-    let [first, second, ..] = fields else { return false };
-    first.starts_with(char::is_uppercase)
-        && second.starts_with(char::is_lowercase)
-        && !fields.iter().any(|it| has_digit(it))
-}
-
-fn is_plain_name(entry: &str) -> bool {
-    !is_address(entry) && !entry.contains('=')
 }

@@ -3,7 +3,7 @@
 //! A line is split in two ways. Its *fields* are what white space separates, as Ansible, MPI and
 //! genders see it. Its *entries* are what any separator separates, as a plain list sees it.
 
-const QUOTES: &str = "\"'\u{201c}\u{201d}";
+pub const QUOTES: &str = "\"'\u{201c}\u{201d}";
 
 /// Splits one line after another into fields, and drops the comments: `#`, and Open MPI's `//` and
 /// `/* */`.
@@ -14,7 +14,7 @@ pub struct FieldSplitter {
 }
 
 impl FieldSplitter {
-    /// White space next to `=`, `+` or `,` does not end a field.
+    /// White space next to `=`, `+` or `,`, or after `;`, does not end a field.
     pub fn split(&mut self, mut rest: &str, number: usize) -> Vec<String> {
         let mut fields: Vec<String> = Vec::new();
         loop {
@@ -33,7 +33,7 @@ impl FieldSplitter {
             // In `a= b=c`, the first attribute has an empty value.
             let continues = |last: &String| {
                 field.starts_with(['=', '+', ','])
-                    || last.ends_with(['+', ','])
+                    || last.ends_with(['+', ',', ';'])
                     || last.ends_with('=') && !field.contains('=')
             };
             match fields.last_mut() {
@@ -65,8 +65,7 @@ fn field_length(text: &str) -> usize {
     text.len()
 }
 
-/// Splits a line at separators that are neither in brackets nor next to `=` or `+`. MPI's counts of
-/// slots are left out.
+/// Splits a line at separators that are neither in brackets nor next to `=` or `+`.
 pub fn entries(line: &str) -> Vec<String> {
     let mut entries: Vec<String> = Vec::new();
     let (mut in_brackets, mut apart) = (false, true);
@@ -86,9 +85,6 @@ pub fn entries(line: &str) -> Vec<String> {
         }
         apart = false;
     }
-    entries.retain(|entry| {
-        !matches!(entry.split_once('='), Some(("slots" | "max_slots" | "max-slots" | "cpu", _)))
-    });
     entries
 }
 
@@ -102,17 +98,13 @@ pub fn value(word: &str) -> Option<&str> {
 }
 
 /// The characters of a word that are not part of a range.
-pub fn outside_brackets(word: &str) -> impl Iterator<Item = char> {
+fn outside_brackets(word: &str) -> impl Iterator<Item = char> {
     word.split('[').zip(0..).flat_map(|(part, index)| {
         if index == 0 { part } else { part.split_once(']').map_or("", |(_, after)| after) }.chars()
     })
 }
 
-pub fn has_digit(word: &str) -> bool {
-    word.contains(|character: char| character.is_ascii_digit())
-}
-
-pub fn is_number(word: &str) -> bool {
+fn is_number(word: &str) -> bool {
     !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_digit())
 }
 

@@ -8,7 +8,7 @@ use std::net::IpAddr;
 use std::path::Path;
 
 use super::host_file::{self, HostFile};
-use super::host_lines::entries;
+use super::host_lines::{entries, key, value};
 use super::ranges;
 use crate::host::net;
 use crate::util::failure::{Context, Failure, Result, require, require_or};
@@ -66,6 +66,13 @@ pub struct HostList {
 impl HostList {
     /// Adds the entries of one line. `place` says where that line is.
     pub fn add_entries(&mut self, entries: &[String], place: &str) -> Result<()> {
+        require_or(
+            !entries
+                .iter()
+                .any(|entry| value(entry).is_some() && key(entry).eq_ignore_ascii_case("NodeName")),
+            "this is a node line of Slurm, which is no list of hosts",
+            "write NAME=ADDRESS for each node, or give the output of 'sinfo -Nho %N=%o'",
+        )?;
         for (one, next) in entries.iter().zip(entries.iter().skip(1)) {
             require_or(
                 !one.contains('=') || next.contains('='),
@@ -172,6 +179,10 @@ fn check_name(name: &str) -> Result<()> {
         return Err(Failure::usage(format!("a name cannot hold {odd:?}")).cure(SYNTAX));
     }
     require_or(!name.is_empty(), "a name is missing", SYNTAX)?;
+    if let Some(address) = literal(name) {
+        let interface = name.split_once('%').map_or("", |(_, interface)| interface);
+        net::require_interface(address, !matches!(interface, "" | "0"))?;
+    }
     require(!name.starts_with(['-', '.']), "a name cannot begin with '-' or '.'")
 }
 
@@ -214,7 +225,7 @@ mod tests {
 
     #[test]
     fn files_are_taken_as_people_write_them() {
-        let text = "\u{feff}# rack 1\r\n\r\n a, b;\"c\"\t# spare\rn[1, 3] A\nb slots=4\nroot@d\n";
+        let text = "\u{feff}# rack 1\r\n\r\n a, b;\"c\"\t# spare\rn[1, 3], A\nb:4\nroot@d\n";
         assert_eq!(shown(text), "a=a b=b c=c n1=n1 n3=n3 root@d=d");
     }
 
@@ -227,23 +238,20 @@ mod tests {
     }
 
     #[test]
-    fn words_that_are_named_like_hosts_stay_hosts() {
+    fn every_word_of_a_list_is_a_host_whatever_it_is_called() {
         for (text, logins) in [
-            ("alpha beta\ngamma delta", "alpha beta gamma delta"),
-            ("n1 n2 n3", "n1 n2 n3"),
+            ("alpha beta", "alpha beta"),
+            ("n1 n2 n3\nn4 n5", "n1 n2 n3 n4 n5"),
             ("db1, cell1\ndb2,cell2", "db1 cell1 db2 cell2"),
-            ("db1 db2 cell1 cell2", "db1 db2 cell1 cell2"),
-            ("node[01-02] admin@node10", "node01 node02 admin@node10"),
+            ("db1 db2 cell1 ib0", "db1 db2 cell1 ib0"),
+            ("node[01-02] admin@node10\ndb1=192.0.2.1", "node01 node02 admin@node10 db1"),
             ("root@n1.a.example:4 N2.b.example:4", "root@n1.a.example N2.b.example"),
-            ("ib1 ib2\nrack1a rack1b", "ib1 ib2 rack1a rack1b"),
             ("192.0.2.1 192.0.2.2", "192.0.2.1 192.0.2.2"),
-            ("n1 n2\nn3 head", "n1 n2 n3 head"),
-            ("n1, head\nn2; tail\nn3 ; n4", "n1 head n2 tail n3 n4"),
-            ("Master\nn1\nn2", "Master n1 n2"),
-            ("head n1 n2", "head n1 n2"),
-            ("a slots=2 b slots = 2", "a b"),
-            ("a b=192.0.2.2", "a b"),
+            ("n1, head\nn2; tail", "n1 head n2 tail"),
+            ("Master\n192.0.2.1\nn2", "Master 192.0.2.1 n2"),
+            ("a b=192.0.2.2 c=c-ib d=x+y", "a b c d"),
             ("a=a1 b=b1\na=a2 b=b2", "a b"),
+            ("a,b\nc,b\nb", "a b c"),
             ("cell=192.0.2.1\ncell=192.0.2.2\ndb=192.0.2.3", "cell db"),
             ("[1-2]=192.0.2.[1-2]", "1 2"),
             ("[2001:db8::a]\n2001:db8::1:16", "2001:db8::a 2001:db8::1:16"),
@@ -327,33 +335,31 @@ mod tests {
         for (text, part) in [
             ("a\nb 192.0.2.2", "2: 'b' and '192.0.2.2' could be one host or two; write b=192.0.2.2"),
             ("a=x,y", "1: 'y' could be an address or a host; write a=x+y"),
-            ("\nHostname\na\nb", "2: 'Hostname' looks like a heading"),
-            ("Our rack,\n,\n192.0.2.[1-4]", "1: 'Our' looks like a heading"),
-            ("Storage rack\n\nn1\nn2", "1: 'Storage' looks like a heading"),
-            ("n1,n2,Remarks\nn3,n4,checked", "1: 'Remarks' looks like a heading"),
+            ("\nHostname\na\nb", "2: 'Hostname' could be a heading"),
             ("n[1-3]=x[1-2]", "equally long"),
             ("a=x\nb=x", "2: a and b both have the address x"),
-            ("n0\nn[1-4] compute", "2: 'compute' could be a host, an attribute or a comment"),
-            ("n1 rack1\nn2 rack1", "1: 'rack1' could be a host"),
-            ("n1 ib0\nn2 ib1", "1: 'ib0' could be a host, an alias or an interface; put a comma before"),
-            ("n0\nn1 node1.example.com", "2: 'node1.example.com' could be a host, an alias"),
-            ("n1 n2\nn3 n3.example.com", "2: 'n3.example.com' could be a host, an alias"),
-            ("n1 n2\nn3 eth0", "2: 'eth0' could be a host, an alias"),
-            ("head ib0 ib1", "1: 'ib0' could be a host, an alias"),
-            ("alpha alpha-ib\nbeta beta-ib", "1: 'alpha-ib' could be a host, an alias"),
-            ("db1 cell1\ndb2 cell2", "1: 'cell1' could be a host, an alias"),
-            ("n1 login head", "1: 'login' could be a host, an alias"),
-            ("web role=front\napp", "1: 'role=front' could be a host"),
-            ("n1 ; spare\nn2", "1: 'spare' could be a host"),
-            ("a\nb ; the old one", "2: 'the' could be a host"),
+            ("Storage rack\n\nn1\nn2", "1: 'rack' could be a host or a second column"),
+            ("n0\nn[1-4] compute", "2: 'compute' could be a host or a second column"),
+            ("n1 ib0\nn2 ib1", "1: 'ib0' could be a host or a second column; put ',' before a host"),
+            ("n1 n2\nn3 n4", "1: 'n2' could be a host or a second column"),
+            ("n1 rack1 up\nn2 rack2 up", "2: 'up' follows several hosts"),
+            ("n1,compute\nn2,compute", "2: 'compute' follows several hosts"),
+            ("n1 ip=192.0.2.1\nn2 ip=192.0.2.2", "2: 'ip' follows several hosts"),
+            ("n1 ; spare\nn2", "1: what follows ' ;' could be hosts or a comment"),
+            (include_str!("../../../tests/data/hosts/slurm-addr.conf"), "1: this is a node line of Slurm"),
+            ("ClusterName=lab\nnodename=n[1-4] CPUs=8", "2: this is a node line of Slurm"),
+            ("a=fe80::1%ib0\nb=fe80::2", "2: 'b=fe80::2': fe80::2 is link-local; name the interface"),
+            ("a\nroot@[fe80::2]", "fe80::2 is link-local"),
+            ("a ifhn=fe80::1%\nb", "1: 'a=fe80::1%': fe80::1 is link-local"),
             ("a;b\n;c", "2: a line that begins with ';' could be a comment or hosts"),
             ("[db]\na b", "2: 'b' could be a host or an attribute"),
-            ("n1 rack=1\nn2 n3", "2: 'n3' could be a host or an attribute"),
+            ("n1 slots=1\nn2 n3", "2: 'n3' could be a host or an attribute"),
+            ("n1 rack=1\na=x b=y", "2: 'b=y' could be a host or an attribute"),
             ("[db]\na\nntp=b", "3: 'ntp=b' could be a host or a variable"),
             ("[db:var]\nntp=b", "1: [db:var] is no section"),
             ("a ansible_host=x\na ansible_host=y", "2: 'a' has the address x on an earlier line"),
             ("a\nb /* c\nd", "2: a '/*' is not closed"),
-            ("a 16\nb 8", "1: '16': 16 is neither a name nor a whole IPv4 address"),
+            ("a 16", "1: '16': 16 is neither a name nor a whole IPv4 address"),
             ("192.0.2.1\n192.0.2", "2: '192.0.2': 192.0.2 is neither"),
             ("all:\n  hosts:\n    a:", "1: 'all:': a name cannot hold ':'"),
             ("a a", "the list has 1"),

@@ -11,7 +11,6 @@ mod figures;
 mod host_checks;
 mod host_file;
 mod host_lines;
-mod host_words;
 pub mod hosts;
 mod launch;
 mod link_end;

@@ -9,7 +9,7 @@ use crate::util::failure::{Failure, Result, require, require_or};
 /// This is more than any mesh could test, and keeps a mistake in a range from using up the memory.
 const MOST_HOSTS: usize = 4096;
 /// This is the limit of DNS.
-pub const LONGEST_NAME: usize = 253;
+const LONGEST_NAME: usize = 253;
 const MOST_BRACKETS: usize = 8;
 
 /// The names that `pattern` stands for, in the order written. Leading zeros set the width.
