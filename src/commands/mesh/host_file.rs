@@ -41,7 +41,8 @@ impl HostLine {
 
     /// Whether it is the `cell="ADDRESS;ADDRESS"` of `cellip.ora`.
     fn is_cell(&self) -> bool {
-        self.fields[0].strip_prefix("cell=").is_some_and(|value| value.starts_with(|it| QUOTES.contains(it)))
+        let value = self.fields[0].strip_prefix("cell=");
+        value.is_some_and(|value| value.contains(|it| it == ';' || QUOTES.contains(it)))
     }
 
     /// A cell has no name in the file, so its first address is also its login.

@@ -309,6 +309,7 @@ mod tests {
     fn each_cell_of_cellip_ora_is_a_host_with_its_rails() {
         let text = "# cells\ncell=\"192.0.2.1;192.0.2.2\"\ncell = \"192.0.2.3:5042; 192.0.2.4:5042\"\n";
         assert_eq!(shown(text), "192.0.2.1=192.0.2.1+192.0.2.2 192.0.2.3=192.0.2.3+192.0.2.4");
+        assert_eq!(shown(&text.replace('"', "")), shown(text));
         let with_a_database = "cell=\"192.0.2.1\"\ncell=\"192.0.2.2\"\ndb1=192.0.2.9";
         assert_eq!(shown(with_a_database), "192.0.2.1=192.0.2.1 192.0.2.2=192.0.2.2 db1=192.0.2.9");
     }

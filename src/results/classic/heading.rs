@@ -3,7 +3,11 @@
 //! A heading holds until the next one. Counters and times of day are removed from it, so that
 //! "run 1" and "run 2" stay repeats.
 
+use super::prefix::is_time;
+
 const MOST_WORDS: usize = 12;
+/// The messages of either tool are longer than this, or have a label and a colon.
+const MOST_PLAIN_WORDS: usize = 6;
 const MOST_BYTES: usize = 120;
 const DECORATION: [char; 7] = ['#', '=', '-', '*', '[', ']', ':'];
 const COUNTERS: [&str; 12] = [
@@ -20,11 +24,9 @@ const COUNTERS: [&str; 12] = [
     "attempt",
     "loop",
 ];
-/// A line that begins with one of these and has a number names a setting, as in `depth 16`.
+/// One of these with a number is a heading even without a mark, as in `depth 16`.
 const SETTINGS: [&str; 12] =
     ["depth", "size", "tasks", "threads", "bytes", "rdma", "tos", "req", "ack", "d", "q", "t"];
-/// The tools' own output and the attribution in a mail can look like headings.
-const NOT_HEADINGS: [&str; 3] = ["RDMA opts", "R_Keys", "wrote:"];
 
 #[derive(Clone, Copy, PartialEq)]
 enum Style {
@@ -41,23 +43,22 @@ pub struct Headings {
     current: Option<String>,
     candidate: Option<(String, Style)>,
     /// Whether the line before had text on it.
-    pub in_paragraph: bool,
+    in_paragraph: bool,
 }
 
 impl Headings {
     /// Takes a line that is no part of a run's output.
     pub fn read(&mut self, line: &str, words: &[&str]) {
         self.candidate.take_if(|(_, style)| *style == Style::Plain);
-        let is_command = words.first().is_some_and(|word| word.ends_with('$') || word.contains('@'));
-        let is_long = words.len() > MOST_WORDS || line.len() > MOST_BYTES;
-        if is_command || is_long || NOT_HEADINGS.iter().any(|part| line.contains(part)) {
+        let stands_alone = !std::mem::replace(&mut self.in_paragraph, true) && self.candidate.is_none();
+        if words.len() > MOST_WORDS || line.len() > MOST_BYTES {
             return;
         }
         let style = if line.starts_with('#') {
             Style::Comment
-        } else if line.starts_with(['=', '-', '*']) || line.ends_with([':', ']']) || names_a_setting(line) {
+        } else if is_decorated(line) || names_a_setting(words) {
             Style::Marked
-        } else if !self.in_paragraph && self.candidate.is_none() && !line.ends_with(['.', ',']) {
+        } else if stands_alone && words.len() <= MOST_PLAIN_WORDS && !line.contains([':', '$']) {
             Style::Plain
         } else {
             return;
@@ -68,6 +69,10 @@ impl Headings {
         }
     }
 
+    pub fn read_blank_line(&mut self) {
+        self.in_paragraph = false;
+    }
+
     /// Says that `#` has turned out to be a prompt, so the line that began with it was a command.
     pub fn forget_comment(&mut self) {
         self.candidate.take_if(|(_, style)| *style == Style::Comment);
@@ -76,23 +81,32 @@ impl Headings {
     /// Says that a row has been read. Text between the rows of one table is no heading of the next.
     pub fn forget_candidate(&mut self) {
         self.candidate = None;
+        self.in_paragraph = true;
     }
 
     /// Says that a run begins here, and returns its heading.
     pub fn confirm(&mut self) -> Option<&str> {
+        self.in_paragraph = true;
         self.current = self.candidate.take().map(|(text, _)| text).or(self.current.take());
         self.current.as_deref()
     }
 }
 
-fn names_a_setting(line: &str) -> bool {
-    let names = line.split(|it: char| !it.is_alphabetic()).filter(|name| !name.is_empty());
-    line.contains(|it: char| it.is_ascii_digit())
-        && names.take(2).any(|name| SETTINGS.iter().any(|setting| name.eq_ignore_ascii_case(setting)))
+fn is_decorated(line: &str) -> bool {
+    let is_between = |(open, close): (char, char)| line.starts_with(open) && line.ends_with(close);
+    line.starts_with('=')
+        || line.ends_with(':')
+        || [('-', '-'), ('*', '*'), ('[', ']')].into_iter().any(is_between)
 }
 
-pub fn is_time(word: &str) -> bool {
-    word.as_bytes().windows(3).any(|it| it[0].is_ascii_digit() && it[1] == b':' && it[2].is_ascii_digit())
+/// Whether a setting with its number is among the first words, as in `depth 16` or `run 2: d=16`.
+fn names_a_setting(words: &[&str]) -> bool {
+    let parts =
+        Vec::from_iter(words.iter().flat_map(|word| word.split(['=', ':'])).filter(|it| !it.is_empty()));
+    parts.windows(2).take(3).any(|pair| {
+        SETTINGS.iter().any(|setting| pair[0].trim_start_matches('-').eq_ignore_ascii_case(setting))
+            && pair[1].starts_with(|it: char| it.is_ascii_digit())
+    })
 }
 
 fn without_counters(text: &str) -> String {

@@ -1,5 +1,6 @@
 //! The figures of one row of a table.
 
+use super::prefix::is_margin;
 use crate::record::{Latency, Totals, Traffic};
 use crate::results::limits::NAME_BYTES;
 
@@ -13,6 +14,24 @@ pub struct TableRow(pub [f64; COLUMNS]);
 /// Reads the numbers that a row begins with. The C tool prints `-nan` for a mean of nothing.
 pub fn leading_numbers(words: &[&str]) -> Vec<f64> {
     words.iter().take(COLUMNS).map_while(|word| word.parse().ok()).collect()
+}
+
+/// Whether the words begin with three whole numbers and go on with at least three that have decimals.
+pub fn begins_like_a_row(words: &[&str]) -> bool {
+    leading_numbers(words).len() > 5
+        && words[..3].iter().all(|it| it.parse::<u64>().is_ok())
+        && words[3].contains('.')
+}
+
+/// Reads a whole row at the end of a line, whatever comes before it.
+pub fn at_end(words: &[&str]) -> Option<TableRow> {
+    let cells = words.strip_suffix(&["(total)"]).unwrap_or(words).last_chunk::<COLUMNS>()?;
+    TableRow::parse(cells).filter(|_| begins_like_a_row(cells))
+}
+
+/// Whether a line is the rule of dashes above the average.
+pub fn is_rule(words: &[&str]) -> bool {
+    words.split_last().is_some_and(|(rule, margin)| rule.starts_with("-----") && is_margin(margin))
 }
 
 /// Reads a row that ends in `(flow NAME)`. A name has at most `NAME_BYTES`.

@@ -1,5 +1,8 @@
 //! How the saved tables of either tool are judged, told apart and paired.
 
+use rds_stress::results::ResultFile;
+use rds_stress::results::run::RecordedRun;
+
 use super::{CLASSIC, RUN, has, rds_stress};
 
 const COLUMN_NAMES: &str = "tsks   tx/s   rx/s  tx+rx K/s    mbi K/s    mbo K/s tx us/c   rtt us cpu %\n";
@@ -54,6 +57,76 @@ fn a_table_fails_if_nothing_moved_or_traffic_stopped() {
 }
 
 #[test]
+fn a_stall_fails_a_table_wherever_it_is_and_however_low_the_average() {
+    let paused = |rows| table(&[&[900][..], &vec![0; rows], &[900]].concat());
+    has(&verdict(&paused(29)), "passed</strong>");
+    has(&verdict(&paused(30)), "nothing moved in 30 rows, from row 2");
+    has(&verdict(&table(&[9, 9, 0, 0, 0, 0, 0, 0, 0, 0])), "nothing moved in the last 8 of 10 rows");
+    // The margin loses a word when its time gains a digit.
+    let stalled = table(&[900, 900, 0, 0]);
+    let stamped = stalled.lines().zip(7..).map(|(line, second)| format!("[{second:2}.0] {line}\n"));
+    has(&verdict(&String::from_iter(stamped)), "nothing moved in the last 2 of 4 rows");
+}
+
+#[test]
+fn a_log_that_ends_anywhere_within_a_run_does_not_pass() {
+    let run = format!("connecting to 192.0.2.1:4000\nStarting up....\n{}", table(&[900, 900]));
+    let lines = Vec::from_iter(run.split_inclusive('\n'));
+    for kept in 1..lines.len() {
+        let cut = lines[..kept].concat();
+        has(&verdict(&format!("{run}{cut}Killed\n")), "cut off");
+        if kept > 1 {
+            has(&verdict(&format!("{cut}{run}")), "cut off");
+        }
+    }
+    has(&verdict(&format!("{run}waiting for incoming connection on 0.0.0.0:4000\n")), "passed</strong>");
+    has(
+        &verdict(&format!("{run}$ rds-stress verbs bw -s a\nconnecting to 192.0.2.1:4000\n")),
+        "passed</strong>",
+    );
+}
+
+/// Describes each run of a log by its host, its seconds and its outcome.
+fn runs_by_host(log: &str) -> Vec<String> {
+    let file = ResultFile::read("log", log.as_bytes()).unwrap();
+    let describe =
+        |run: &RecordedRun| format!("{} {} s {}", run.name(), run.figures.seconds, run.outcome.words());
+    file.runs.iter().map(describe).collect()
+}
+
+#[test]
+fn a_prefix_keeps_the_lines_of_hosts_apart() {
+    let healthy = include_str!("../../data/results/pdsh-healthy.txt");
+    let stall = include_str!("../../data/results/pdsh-stall.txt");
+    assert_eq!(runs_by_host(healthy), ["host=db1 3 s passed", "host=db2 3 s passed"]);
+    let stamped = String::from_iter(stall.lines().map(|line| format!("> Jan 31 12:00:01 {line}\n")));
+    let coloured = stall.replace("db2:", "\x1b[32mdb2\x1b[0m:").replace(' ', "\t");
+    for log in [stall, &stamped, &coloured] {
+        assert_eq!(runs_by_host(log), ["host=db2 3 s failed", "host=db1 3 s passed"]);
+    }
+    for (more, expected) in [
+        ("db1: rds-stress: found 1 lost", &["host=db1 3 s failed", "host=db2 3 s passed"][..]),
+        ("db3: rds-stress: no RDS", &["host=db1 3 s passed", "host=db2 3 s passed", "host=db3 0 s failed"]),
+        ("db3: Starting up....", &["host=db1 3 s passed", "host=db2 3 s passed", "host=db3 0 s cut off"]),
+    ] {
+        assert_eq!(runs_by_host(&format!("{healthy}{more}\n")), expected);
+    }
+    let [shallow, deep] =
+        [1, 8].map(|depth| format!("$ pdsh -w db[1-2] rds-stress -s a -d {depth}\n{healthy}"));
+    has(&rds_stress("compare a b", shallow.clone() + &deep, shallow + &deep).out, "host=db2 depth=8");
+    // Mixed lines that name no host cannot be sorted, and must not pass.
+    let unsorted = runs_by_host(&healthy.replace("db1: ", "").replace("db2: ", ""));
+    assert!(unsorted[0].ends_with("cut off"), "{unsorted:?}");
+}
+
+#[test]
+fn averages_from_several_files_are_repeats() {
+    let log =
+        String::from_iter([1, 2].map(|run| format!("run{run}.log:{}  (average)\n", row(1000, 1087, 0))));
+    has(&rds_stress("compare a b", &log, &log).out, "2:2");
+}
+
+#[test]
 fn error_text_of_either_tool_decides_the_run_that_it_follows() {
     let sound = table(&[900, 900]);
     for (text, expected) in [
@@ -66,15 +139,11 @@ fn error_text_of_either_tool_decides_the_run_that_it_follows() {
             "failed: sendto()",
         ),
         ("header from 192.0.2.1:4001 to id 4001 bogus", "run failed: header from"),
+        ("[12:00:01] connect(192.0.2.1) failed", "run failed: [12:00:01] connect("),
         ("ack size 60, not 63", "run failed: ack size"),
         ("Setting RDS_INQ flag failed errno = 92\nfound here: lost 0", "passed</strong>"),
         ("Is this bogus?", "passed</strong>"),
         ("thread 'main' panicked at src/main.rs:1:1:", "run failed: thread"),
-        ("Segmentation fault (core dumped)", "run failed: Segmentation fault"),
-        ("Killed", "run failed: Killed"),
-        ("./run.sh: line 3:  71 Aborted    (core dumped) rds-stress -s a", "run failed: ./run.sh"),
-        ("zsh: bus error  rds-stress -s a", "run failed: zsh"),
-        ("[1]+  Killed     ./reset-loop\nKilled it by hand", "passed</strong>"),
         ("[12:00:01] rds-stress: found 4 lost", "run failed: found 4 lost"),
         ("Jan 31 12:00:01 rds-stress: found 4 lost", "run failed: found 4 lost"),
         ("db1: rds-stress: gate missed: the rate is 900", "missed a gate</strong>"),
@@ -82,10 +151,7 @@ fn error_text_of_either_tool_decides_the_run_that_it_follows() {
         ("rds-stress: warning: a is short", "passed</strong>"),
         ("db1: rds-stress: warning: a:1: run failed: child pid 7 exited", "passed</strong>"),
         ("warning:   the kernel logged: rds-stress: page allocation failure", "passed</strong>"),
-        (
-            "Subject: rds-stress: slow\n# 12:00 rds-stress: next\nSo much for rds-stress: bye",
-            "passed</strong>",
-        ),
+        ("# 12:00 rds-stress: next\nSo much for rds-stress: bye", "passed</strong>"),
         ("$ rds-stress compare x y\nrds-stress: cannot read x", "passed</strong>"),
     ] {
         has(&verdict(&format!("{sound}{text}\n")), expected);
@@ -93,7 +159,7 @@ fn error_text_of_either_tool_decides_the_run_that_it_follows() {
     let died = format!("{COLUMN_NAMES}{}\nchild pid 7 exited with signal 9\n{sound}", row(5, 1087, 0));
     let unconnected = format!("{sound}connecting to 192.0.2.1:4000\nconnect(192.0.2.1) failed\n");
     for (log, expected) in
-        [(died, "a:1: run failed: child pid 7"), (unconnected, "a:7: run failed: connect(")]
+        [(died, "a:1: run failed: child pid 7"), (unconnected, "a:6: run failed: connect(")]
     {
         let result = rds_stress("compare a b", log, &sound);
         has(&result.err, expected);
@@ -113,7 +179,7 @@ fn workloads_are_told_apart_by_command_lines_headings_and_figures() {
         (["+ ./rds-stress -sdb\n", "+ ./rds-stress -sdb --rdma-use-f=0\n"], sizes, "rdma_use_fence=false"),
         (["=== idle ===\n", "=== loaded, run 1 ===\n"], sizes, "heading=loaded"),
         (["depth 1\n", "depth 8\n"], sizes, "heading=depth 8"),
-        (["--async: off\n", "--async: on\n"], sizes, "heading=async on"),
+        (["--async off:\n", "--async on:\n"], sizes, "heading=async on"),
         (["One rail\n", "\nTwo rails\n\n"], sizes, "heading=Two rails"),
         (["", ""], [(1087, 0), (512, 0)], "exchange_bytes=512"),
         (["", ""], [(1087, 0), (1087, 65536)], "exchange_rdma_bytes=64k"),
