@@ -99,7 +99,7 @@ fn a_client_learns_only_the_kind_of_report_that_failed_its_run() {
     log.append("4,247,0,-;kernel BUG at fs/inode.c:1!\n4,248,0,-;---[ end trace 0 ]---\n");
     log.append(RDS_WARNING);
     let ends = ends.finish();
-    ends.passive.exits(1).complains(HEADLINE);
+    ends.passive.exits(1).prints(HEADLINE);
     ends.active.exits(1).complains("at the peer: the kernel reported a warning in RDS code");
     for words in PRIVATE {
         assert!(ends.passive.stdout.contains(words), "{}", ends.passive);
