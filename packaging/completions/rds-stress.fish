@@ -171,11 +171,11 @@ complete -c rds-stress -n "__fish_rds_stress_using_subcommand suite" -l fail-fas
 complete -c rds-stress -n "__fish_rds_stress_using_subcommand suite" -l tap -d 'Write TAP to stdout, for prove and kselftest'
 complete -c rds-stress -n "__fish_rds_stress_using_subcommand suite" -l json -d 'Write JSON Lines to stdout, and nothing else'
 complete -c rds-stress -n "__fish_rds_stress_using_subcommand suite" -s h -l help -d 'Print help (see more with \'--help\')'
-complete -c rds-stress -n "__fish_rds_stress_using_subcommand compare" -l fail-on-regression -d 'Exit with status 4 if a rate or latency in B is more than PERCENT worse, unless repeats show that to be noise, or if a run in B failed or did not finish' -r
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand compare" -l fail-on-regression -d 'Exit with status 4 unless B is whole and sound, and repeats show that none of its rates and latencies is more than PERCENT worse' -r
 complete -c rds-stress -n "__fish_rds_stress_using_subcommand compare" -l threshold -d 'The smallest change that matters [default: that of --fail-on-regression, or 2%]' -r
-complete -c rds-stress -n "__fish_rds_stress_using_subcommand compare" -l fail-if-inconclusive -d 'Exit with status 5 if the repeats cannot tell whether a figure changed. A loss that may be chance then gives 5 and not 4'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand compare" -l fail-if-inconclusive -d 'Exit with status 5 if the repeats cannot tell whether a figure changed. What --fail-on-regression cannot tell then gives 5 and not 4'
 complete -c rds-stress -n "__fish_rds_stress_using_subcommand compare" -l markdown -d 'Print the table as Markdown, for a review'
-complete -c rds-stress -n "__fish_rds_stress_using_subcommand compare" -l narrow -d 'Keep the table within 72 columns, for a commit message'
+complete -c rds-stress -n "__fish_rds_stress_using_subcommand compare" -l narrow -d 'Keep the table of RDS against verbs within 72 columns, as the usual table is'
 complete -c rds-stress -n "__fish_rds_stress_using_subcommand compare" -s h -l help -d 'Print help'
 complete -c rds-stress -n "__fish_rds_stress_using_subcommand report" -s o -l output -d 'Where to write the report (\'-\' for standard output) [default: report.html, or \'-\' with --text]' -r -F
 complete -c rds-stress -n "__fish_rds_stress_using_subcommand report" -l text -d 'Write a plain-text account of each file, 72 columns wide, that can go to a mailing list'

@@ -21,15 +21,13 @@ pub struct CompareArgs {
     #[arg(value_name = "B")]
     candidate: PathBuf,
 
-    /// Exit with status 4 if a rate or latency in B is more than PERCENT worse, unless repeats show
-    /// that to be noise, or if a run in B failed or did not finish
+    /// Exit with status 4 unless B is whole and sound, and repeats show that none of its rates and
+    /// latencies is more than PERCENT worse
     #[arg(long, value_name = "PERCENT", allow_negative_numbers = true)]
-    // These shortened forms would otherwise be ambiguous.
-    #[arg(aliases = ["f", "fa", "fai", "fail", "fail-"])]
     fail_on_regression: Option<Percent>,
 
-    /// Exit with status 5 if the repeats cannot tell whether a figure changed. A loss that may be
-    /// chance then gives 5 and not 4
+    /// Exit with status 5 if the repeats cannot tell whether a figure changed. What
+    /// --fail-on-regression cannot tell then gives 5 and not 4
     #[arg(long)]
     fail_if_inconclusive: bool,
 
@@ -41,7 +39,7 @@ pub struct CompareArgs {
     #[arg(long)]
     markdown: bool,
 
-    /// Keep the table within 72 columns, for a commit message
+    /// Keep the table of RDS against verbs within 72 columns, as the usual table is
     #[arg(long, conflicts_with = "markdown")]
     narrow: bool,
 }

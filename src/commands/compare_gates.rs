@@ -1,8 +1,13 @@
 //! `--fail-on-regression` and `--fail-if-inconclusive`: the exit status of a comparison.
+//!
+//! The gate passes only what is shown to be within its limit. Whatever stands in the way is an
+//! [`Objection`]: either something that is wrong with the candidate, or something that the files leave open.
 
 use super::compare::abridged;
 use crate::results::ResultFile;
-use crate::results::assessment::{Assessment, MOST_REPEATS, Row, Scope, Section, Verdict};
+use crate::results::assessment::{Assessment, Row, Section};
+use crate::results::check::HostCheck;
+use crate::results::comparison::{Comparison, PointPair};
 use crate::results::run::Outcome;
 use crate::stats::sample::Percent;
 use crate::util::failure::{Failure, FailureKind, Result};
@@ -15,82 +20,151 @@ pub struct CompareGates {
     pub inconclusive: bool,
 }
 
+/// A reason why the gate cannot pass.
+pub enum Objection {
+    /// The candidate is worse, broken or incomplete.
+    Regression(String),
+    /// The files do not show that the candidate is within the limit.
+    Doubt { cause: String, cure: String },
+}
+
 impl CompareGates {
-    pub fn check(self, candidate: &ResultFile, assessment: &Assessment) -> Result<()> {
-        if let Some(limit) = self.regression {
-            let reasons = self.regressions(assessment, limit).into_iter().chain(unfinished(candidate));
-            let reasons = Vec::from_iter(reasons).join("; ");
-            if !reasons.is_empty() {
-                return Err(Failure::of_kind(FailureKind::Missed, printable(&reasons)));
+    pub fn is_any(self) -> bool {
+        self.regression.is_some() || self.inconclusive
+    }
+
+    /// A doubt has a status of its own with `--fail-if-inconclusive`, and otherwise that of a regression.
+    pub fn check(self, objections: Vec<Objection>) -> Result<()> {
+        let mut regressions = Vec::new();
+        let mut doubts = Vec::new();
+        for objection in objections {
+            match objection {
+                Objection::Regression(cause) => regressions.push(cause),
+                Objection::Doubt { cause, cure } => doubts.push(Failure::new(cause).cure(cure).to_string()),
             }
         }
-        if self.inconclusive { check_conclusive(assessment) } else { Ok(()) }
-    }
-
-    /// A loss that may be chance has a status of its own with `--fail-if-inconclusive`. Without that it
-    /// must not pass, unless its own repeats show it to be noise.
-    fn regressions(self, assessment: &Assessment, limit: Percent) -> Option<String> {
-        let counts = |(section, Row { change, verdict, .. }): &(&Section, &Row)| {
-            let is_point = matches!(section.scope, Scope::Point { .. });
-            let is_certain = *verdict == Verdict::Worse;
-            change.percent_worse() > limit.0
-                && match verdict.is_inconclusive() || !is_point {
-                    true if self.inconclusive => is_certain,
-                    _ => is_point && !change.is_noise_by_itself(),
-                }
-        };
-        let losses = Vec::from_iter(assessment.rows().filter(counts));
-        let names = losses.iter().map(|(section, Row { change, .. })| {
-            let mean = if change.sides.is_none() { " (geometric mean)" } else { "" };
-            format!("{} {}{mean} {}", section.name, change.metric.full_name(), change.show_percent())
-        });
-        let may_be_chance = |row: &Row| row.verdict.is_inconclusive() && row.change.uncertainty.is_some();
-        let doubt = if losses.iter().all(|(_, row)| may_be_chance(row)) {
-            format!(
-                "; among {} that may be chance, which --fail-if-inconclusive tells apart",
-                plural(assessment.tested as u64, "figure")
-            )
+        let (kind, reasons) = if self.regression.is_some() && !regressions.is_empty() {
+            (FailureKind::Missed, regressions)
+        } else if doubts.is_empty() || !self.is_any() {
+            return Ok(());
+        } else if self.inconclusive {
+            (FailureKind::Inconclusive, doubts)
         } else {
-            String::new()
+            (FailureKind::Missed, doubts)
         };
-        let names = abridged(names.collect()).join(", ");
-        (!losses.is_empty()).then(|| format!("regression of more than {limit}: {names}{doubt}"))
+        Err(Failure::of_kind(kind, printable(&reasons.join("; "))))
+    }
+
+    /// The objections to the rates and round trips. CPU time is shown, and not gated.
+    pub fn of_figures(self, assessment: &Assessment) -> Vec<Objection> {
+        let gated = || assessment.rows().filter(|(_, row)| !row.change.metric.is_cpu());
+        let mut objections = Vec::new();
+        if let Some(limit) = self.regression {
+            let losses =
+                gated().filter(|(_, row)| row.verdict.is_loss() && row.change.percent_worse() > limit.0);
+            let losses = listed(losses.map(name));
+            objections.extend(
+                losses.map(|it| Objection::Regression(format!("regression of more than {limit}: {it}"))),
+            );
+            let open =
+                gated().filter(|(section, row)| section.is_point() && !row.change.loses_at_most(limit));
+            objections.extend(not_shown_within(limit, open.collect(), assessment));
+        }
+        let open = gated().filter(|(_, row)| row.verdict.is_inconclusive());
+        let open = Vec::from_iter(open.map(|(_, row)| &row.change));
+        if self.inconclusive && !open.is_empty() && objections.is_empty() {
+            let threshold = assessment.threshold;
+            objections.push(Objection::Doubt {
+                cause: format!(
+                    "cannot tell whether {} changed by {threshold}",
+                    plural(open.len() as u64, "figure")
+                ),
+                cure: assessment.advice(&open, threshold),
+            });
+        }
+        let unsound = assessment.sections.iter().filter(|section| section.rows.is_empty());
+        // Without any figure at all there is nothing to compare, which is an error of its own.
+        let unsound =
+            listed(unsound.map(|section| section.name.clone())).filter(|_| gated().next().is_some());
+        objections.extend(unsound.map(|names| Objection::Doubt {
+            cause: format!("cannot tell without a sound run in both files: {names}"),
+            cure: "repeat the runs that failed".into(),
+        }));
+        objections
     }
 }
 
-/// A kernel that crashes halfway through a sweep must not pass on the half that ran.
-fn unfinished(file: &ResultFile) -> Vec<String> {
-    let incomplete = file.runs.iter().filter(|run| !run.outcome.is_complete());
-    let (running, broken): (Vec<_>, Vec<_>) = incomplete.partition(|run| run.outcome == Outcome::Running);
+/// The worst figures are named first.
+fn not_shown_within(
+    limit: Percent,
+    mut open: Vec<(&Section, &Row)>,
+    assessment: &Assessment,
+) -> Option<Objection> {
+    open.sort_by(|(_, one), (_, other)| other.change.percent_worse().total_cmp(&one.change.percent_worse()));
+    let changes = Vec::from_iter(open.iter().map(|(_, row)| &row.change));
+    let names = listed(open.iter().copied().map(name))?;
+    let losses = changes.iter().map(|change| change.greatest_loss().map(|loss| loss.0));
+    let greatest = losses.collect::<Option<Vec<_>>>().map(|losses| losses.into_iter().fold(0.0, f64::max));
+    let cure = match greatest {
+        Some(_) if limit.0 == 0.0 => "only a gain can pass a limit of 0%, so give a wider one".into(),
+        Some(loss @ ..100.0) => {
+            format!(
+                "{} (these runs only rule out a loss above {}%)",
+                assessment.advice(&changes, limit),
+                loss.ceil()
+            )
+        }
+        _ => assessment.advice(&changes, limit),
+    };
+    Some(Objection::Doubt { cause: format!("not shown to be within {limit}: {names}"), cure })
+}
+
+fn name((section, Row { change, .. }): (&Section, &Row)) -> String {
+    let mean = if section.is_point() { "" } else { " (geometric mean)" };
+    let figure = format!("{} {}{mean}", section.name, change.metric.full_name());
+    format!("{figure} {} {}", change.show_percent(), change.show_half_width()).trim_end().into()
+}
+
+fn listed(names: impl Iterator<Item = String>) -> Option<String> {
+    Some(abridged(names.collect()).join(", ")).filter(|names| !names.is_empty())
+}
+
+/// A kernel that crashes halfway through a sweep must not pass on the half that ran. The tests of a suite
+/// are judged against those of the baseline instead.
+pub fn of_candidate(file: &ResultFile) -> Vec<Objection> {
+    let incomplete = file.runs.iter().filter(|run| !run.is_suite() && !run.outcome.is_complete());
+    let broken = incomplete.filter(|run| run.outcome != Outcome::Running).count();
+    let name = &file.name;
     let reasons = [
-        (!running.is_empty()).then(|| format!("a run in {} is still running", file.name)),
-        (!broken.is_empty()).then(|| {
-            format!("{} in {} failed or did not finish", plural(broken.len() as u64, "run"), file.name)
-        }),
-        file.searches.is_unfinished.then(|| format!("the search in {} did not finish", file.name)),
+        file.is_being_written().then(|| format!("the command that writes {name} is still running")),
+        (broken > 0).then(|| format!("{} in {name} failed or did not finish", plural(broken as u64, "run"))),
+        file.searches.has_found_nothing().then(|| format!("a search in {name} found no rate")),
+        listed(file.gaps.iter().cloned()),
+        listed(file.checks.iter().filter_map(HostCheck::problem)),
     ];
-    reasons.into_iter().flatten().collect()
+    reasons.into_iter().flatten().map(Objection::Regression).collect()
 }
 
-fn check_conclusive(assessment: &Assessment) -> Result<()> {
-    let open = Vec::from_iter(assessment.rows().filter_map(|(_, row)| match row.verdict {
-        Verdict::CannotTell { repeats } => Some(repeats),
-        _ => None,
-    }));
-    let unsound = assessment.sections.iter().filter(|section| section.rows.is_empty()).count();
-    let failure = |cause: String| Failure::of_kind(FailureKind::Inconclusive, cause);
-    if let Some(most) = open.iter().max() {
-        let (figures, threshold) = (plural(open.len() as u64, "figure"), assessment.threshold);
-        let cure = match most {
-            None => "run both sides with more repeats".into(),
-            Some(MOST_REPEATS..) => "make the runs longer, or widen --threshold".into(),
-            Some(repeats) => format!("run both sides with --repeat {repeats}, or widen --threshold"),
-        };
-        Err(failure(format!("cannot tell whether {figures} changed by {threshold}")).cure(cure))
-    } else if unsound > 0 && assessment.rows().next().is_some() {
-        Err(failure(format!("cannot tell at {} without a sound run", plural(unsound as u64, "point")))
-            .cure("repeat the runs that failed"))
-    } else {
-        Ok(())
-    }
+/// `lone` names the points that only the baseline has, and then those that only the candidate has.
+pub fn of_pairing(
+    files: &[ResultFile; 2],
+    comparison: &Comparison,
+    lone: &[Vec<String>; 2],
+) -> Vec<Objection> {
+    let [baseline, candidate] = files.each_ref().map(|file| &file.name);
+    let [lacking, added] = lone.each_ref().map(|names| listed(names.iter().cloned()));
+    let pairs_where = |is: fn(&PointPair) -> bool| {
+        listed(comparison.all_pairs().filter(|pair| is(pair)).map(PointPair::name))
+    };
+    let doubt =
+        |cause: String| Objection::Doubt { cause, cure: "run the same command for both files".into() };
+    let unlike = pairs_where(|pair| pair.has_unlike_workloads() || pair.has_unlike_transports());
+    let objections = [
+        lacking.map(|names| Objection::Regression(format!("{candidate} lacks {names}"))),
+        added.map(|names| doubt(format!("{baseline} has no baseline for {names}"))),
+        unlike.map(|names| doubt(format!("the workloads or transports differ at {names}"))),
+        pairs_where(|pair| pair.has_lost_round_trips())
+            .map(|names| doubt(format!("{candidate} lacks the round trips of {names}"))),
+    ];
+    objections.into_iter().flatten().collect()
 }

@@ -1,15 +1,18 @@
 //! `compare` for the results of `suite`: the tests whose result differs between two kernels.
 
-use crate::output::change_table::{Style, legend};
+use super::compare::warn;
+use super::compare_gates::Objection;
+use crate::output::change_table::{Style, headings, legend};
 use crate::output::markdown::{self, Align};
+use crate::record::test::TestCounts;
 use crate::results::ResultFile;
 use crate::results::run::{Outcome, RecordedRun};
 use crate::results::suite::{TestChange, TestHistory};
-use crate::util::failure::{Failure, FailureKind, Result};
-use crate::util::text::{plural, printable, say, warn};
+use crate::util::failure::{Failure, Result};
+use crate::util::text::{plural, printable, say};
 
-/// Prints the changes, and returns the failure that `--fail-on-regression` makes of them, if any.
-pub fn run(files: &[ResultFile; 2], style: Style) -> Result<Option<Failure>> {
+/// Prints the changes, and adds what `--fail-on-regression` makes of them to the `objections`.
+pub fn run(files: &[ResultFile; 2], style: Style, objections: &mut Vec<Objection>) -> Result<()> {
     let [before, after] = files.each_ref().map(TestHistory::all);
     for (file, tests) in files.iter().zip([&before, &after]) {
         if tests.is_empty() {
@@ -17,12 +20,7 @@ pub fn run(files: &[ResultFile; 2], style: Style) -> Result<Option<Failure>> {
                 .cure("give two files from 'rds-stress suite --output', or two of ordinary runs"));
         }
         let problems = file.runs.iter().filter(|run| is_unfinished(run)).filter_map(RecordedRun::problem);
-        let others =
-            file.runs.iter().any(|run| !run.is_suite()).then(|| "its ordinary runs are left out".into());
-        let doubts = problems.chain(others).map(|doubt| format!("{}: {doubt}", file.name));
-        for doubt in file.notes.iter().cloned().chain(doubts) {
-            warn(format_args!("rds-stress: warning: {}", printable(&doubt)));
-        }
+        warn(problems.map(|problem| format!("{}: {problem}", file.name)).collect());
     }
     let changes = TestChange::all(&before, &after);
     if changes.iter().filter(|change| change.after.is_none()).count() == before.len() {
@@ -30,7 +28,7 @@ pub fn run(files: &[ResultFile; 2], style: Style) -> Result<Option<Failure>> {
             .cure("run both suites with the same --transport, --only and --exclude"));
     }
     say(legend(files, style).trim_end());
-    print(&changes, style);
+    print(&changes, &headings(files), style);
     let failing = after.iter().filter(|test| test.has_failed()).count();
     let still_failing =
         failing - changes.iter().filter(|it| it.after.is_some_and(TestHistory::has_failed)).count();
@@ -39,31 +37,52 @@ pub fn run(files: &[ResultFile; 2], style: Style) -> Result<Option<Failure>> {
     say(format_args!("\n{changed} changed, {unchanged} did not; {still_failing} of those failed in both"));
 
     let regressions = changes.iter().filter(|change| change.is_regression()).count() as u64;
+    let candidate = &files[1];
+    let name = &candidate.name;
     let reasons = [
         (regressions > 0).then(|| format!("regression in {}", plural(regressions, "test"))),
-        files[1]
-            .runs
+        candidate.runs.iter().any(is_unfinished).then(|| format!("the suite in {name} did not finish")),
+        after
             .iter()
-            .any(is_unfinished)
-            .then(|| format!("the suite in {} did not finish", files[1].name)),
+            .all(|test| test.counts.tested() == 0)
+            .then(|| format!("the suite in {name} tested nothing")),
+        candidate.runs.iter().find(|run| has_failed_outside_its_tests(run)).and_then(RecordedRun::problem),
     ];
-    let reasons = Vec::from_iter(reasons.into_iter().flatten());
-    Ok((!reasons.is_empty()).then(|| Failure::of_kind(FailureKind::Missed, reasons.join("; "))))
+    objections.extend(reasons.into_iter().flatten().map(Objection::Regression));
+    Ok(())
+}
+
+/// The objection to a suite that only the file on this `side` has.
+pub fn of_lone_suite([baseline, candidate]: &[ResultFile; 2], side: usize) -> Objection {
+    if side == 0 {
+        return Objection::Regression(format!("{} lacks the suite", candidate.name));
+    }
+    Objection::Doubt {
+        cause: format!("{} has no baseline for the suite", baseline.name),
+        cure: "run the same commands for both files".into(),
+    }
+}
+
+fn has_failed_outside_its_tests(run: &RecordedRun) -> bool {
+    let counts = TestCounts::of(&run.tests);
+    let is_all_skipped = counts.skip > 0 && counts.tested() == 0;
+    run.is_suite() && run.outcome == Outcome::Failed && counts.fail == 0 && !is_all_skipped
 }
 
 fn is_unfinished(run: &RecordedRun) -> bool {
     run.is_suite() && (run.summary.tests.is_none() || run.outcome == Outcome::Interrupted)
 }
 
-fn print(changes: &[TestChange], style: Style) {
+fn print(changes: &[TestChange], [before, after]: &[String; 2], style: Style) {
     if changes.is_empty() {
         return;
     } else if style == Style::Markdown {
-        let columns = ["test", "A", "B", "change", "remark"].map(|heading| (heading, Align::Left));
+        let [before, after] = [before, after].map(|heading| markdown::code(heading));
+        let columns = ["test", &before, &after, "change", "remark"].map(|heading| (heading, Align::Left));
         let rows = changes.iter().map(|change| change.row().map(|cell| markdown::code(&cell)));
         return say(format_args!("\n{}", markdown::table(columns, rows).trim_end()));
     }
-    let mut rows = vec![["test", "A", "B", "", ""].map(String::from)];
+    let mut rows = vec![["test", before, after, "", ""].map(String::from)];
     rows.extend(changes.iter().map(|change| change.row().map(|cell| printable(&cell))));
     let [w0, w1, w2] = std::array::from_fn(|column| {
         rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(200)

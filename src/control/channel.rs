@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::record::connections::QueuedMessage;
 use crate::record::evidence::Incident;
 use crate::record::latency_causes::Contention;
-use crate::record::{Fields, Host, Summary};
+use crate::record::{Fields, Host, Summary, SweepPosition};
 use crate::util::failure::Failure;
 
 /// The GO byte of our active end. A C passive end echoes it.
@@ -122,6 +122,8 @@ pub struct Offer {
     pub label: Option<String>,
     pub point: Fields,
     pub repeat: Option<u32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sweep: Option<SweepPosition>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

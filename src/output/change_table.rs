@@ -1,23 +1,21 @@
-//! What `compare` found: as a table with a line for each figure, as one that fits a commit message, or as
-//! Markdown for a review.
-
-use std::iter::once;
+//! What `compare` found: as text that fits a commit message, or as Markdown for a review.
 
 use super::markdown::{self, Align, code};
 use super::text_report::page::{TextPage, WIDTH, columns};
 use crate::results::ResultFile;
-use crate::results::assessment::{Assessment, Row, Scope, Section, Verdict};
+use crate::results::assessment::{Assessment, Row};
 use crate::results::metric::Metric;
-use crate::stats::sample::Percent;
 use crate::util::text::printable;
 
-const WIDEST_COLUMN: usize = 200;
 const NO_RUN: &str = "no sound run to compare";
+/// The heading of a file's column may reach over the columns beside it, up to this width.
+const WIDEST_HEADING: usize = 28;
+const GAP: &str = "  ";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Style {
-    /// Scripts read its lines, columns and words, so those of the first release stay.
     Plain,
+    /// This differs from `Plain` only for the cost of RDS over the fabric.
     Narrow,
     Markdown,
 }
@@ -25,188 +23,134 @@ pub enum Style {
 /// Says which file is A and which is B.
 pub fn legend(files: &[ResultFile; 2], style: Style) -> String {
     let line = |(letter, file): (&str, &ResultFile)| {
-        let kernel = file.runs.iter().find_map(|run| run.start.local.kernel.as_deref());
-        let about = Vec::from_iter([Some(file.name.as_str()), file.label(), kernel].into_iter().flatten());
-        match style {
-            Style::Plain => format!("{letter}{}\n", printable(&about.join(", "))),
-            Style::Narrow => {
-                let mut page = TextPage::default();
-                page.hanging(letter, &about.join(", "));
-                page.finish()
-            }
-            Style::Markdown => format!("- {letter}{}\n", code(&about.join(", "))),
-        }
+        let about = [Some(file.name.as_str()), file.label(), file.kernel()];
+        labelled(letter, &Vec::from_iter(about.into_iter().flatten()).join(", "), style)
     };
     ["A: ", "B: "].into_iter().zip(files).map(line).collect()
 }
 
-pub fn table(assessment: &Assessment, style: Style) -> String {
-    match style {
-        Style::Plain => plain(assessment),
-        Style::Narrow => narrow(assessment),
-        Style::Markdown => markdown(assessment),
-    }
+/// Heads the columns of the two files with what tells them apart. They are safe to print.
+pub fn headings(files: &[ResultFile; 2]) -> [String; 2] {
+    let [before, after] = files.each_ref().map(|file| [file.label(), file.kernel(), Some(&file.name)]);
+    let pairs = before.into_iter().zip(after).filter_map(|(old, new)| Some([old?, new?].map(printable)));
+    let mut usable =
+        pairs.filter(|[old, new]| old != new && columns(old).max(columns(new)) <= WIDEST_HEADING);
+    usable.next().unwrap_or(["A", "B"].map(String::from))
 }
 
-/// Returns what follows the name of a section.
-pub fn scope_words(scope: Scope) -> String {
-    match scope {
-        Scope::Point { runs: [before, after] } => format!("runs {before}:{after}"),
-        Scope::GeometricMean { points } => format!("geometric mean of {points} points"),
-    }
-}
-
-/// Sets a change against the noise, and adds the answer where that does not give it. A change that passes
-/// only its own test, and not that of all figures together, is called neither beyond the noise nor within it.
-pub fn remark(Row { change, verdict, is_beyond_noise }: &Row, threshold: Percent) -> String {
-    let direction = if change.percent_worse() > 0.0 { Verdict::Worse } else { Verdict::Better };
-    match verdict {
-        _ if change.uncertainty.is_none() => "too few runs to tell".into(),
-        Verdict::Better | Verdict::Worse => format!("{verdict}, beyond the noise"),
-        Verdict::Unchanged if *is_beyond_noise => {
-            format!("{direction}, beyond the noise, but unchanged within {threshold}")
-        }
-        Verdict::Unchanged if change.is_noise_by_itself() => {
-            format!("within the noise, and unchanged within {threshold}")
-        }
-        Verdict::Unchanged => format!("unchanged within {threshold}"),
-        Verdict::CannotTell { .. } if change.is_noise_by_itself() => {
-            format!("within the noise, but {verdict}")
-        }
-        Verdict::CannotTell { .. } => verdict.to_string(),
-    }
-}
-
-/// The geometric means and the conclusions follow the table, after an empty line.
-fn plain(assessment: &Assessment) -> String {
-    let (points, means): (Vec<_>, Vec<_>) =
-        assessment.sections.iter().partition(|section| matches!(section.scope, Scope::Point { .. }));
-    let rows = || {
-        let headings = ["point", "runs", "", "A", "B", "change", ""].map(String::from);
-        once(headings).chain(points.iter().flat_map(|section| rows_of_point(section, assessment.threshold)))
+/// The files, the `workloads`, the table and the verdict.
+pub fn account(
+    files: &[ResultFile; 2],
+    workloads: &[String],
+    assessment: &Assessment,
+    style: Style,
+) -> String {
+    let workloads = String::from_iter(workloads.iter().map(|words| labelled("Workload: ", words, style)));
+    let table = match style {
+        Style::Markdown => markdown(assessment, &headings(files)),
+        Style::Plain | Style::Narrow => plain(assessment, &headings(files)),
     };
-    let [w0, w1, w2, w3, w4, w5, _] = widths(rows(), |cell| cell.chars().count().min(WIDEST_COLUMN));
-    let mut text = String::new();
-    for [point, runs, metric, before, after, change, remark] in rows() {
-        let line = format!(
-            "{point:w0$}  {runs:>w1$}  {metric:w2$}  {before:>w3$}  {after:>w4$}  {change:>w5$}  {remark}"
-        );
-        text += &format!("{}\n", line.trim_end());
+    format!("{}{workloads}\n{table}", legend(files, style))
+}
+
+/// Writes `text`, which comes from a file, after a `label` of our own.
+fn labelled(label: &str, text: &str, style: Style) -> String {
+    if style == Style::Markdown {
+        return format!("- {label}{}\n", code(text));
     }
     let mut page = TextPage::default();
-    write_sections(&mut page, &means, None);
-    page.gap();
-    assessment.conclusions().iter().for_each(|sentence| page.line(sentence));
-    let advice = assessment.advice_on_single_runs().map(|advice| format!("\n{advice}\n"));
-    text + "\n" + &page.finish() + &advice.unwrap_or_default()
-}
-
-/// The cells are made once to be measured and again to be written, since those of a large mesh are too many to keep.
-fn widths<const N: usize>(rows: impl Iterator<Item = [String; N]>, width: fn(&str) -> usize) -> [usize; N] {
-    rows.fold([0; N], |widest, row| std::array::from_fn(|at| widest[at].max(width(&row[at]))))
-}
-
-fn rows_of_point(section: &Section, threshold: Percent) -> Vec<[String; 7]> {
-    let Scope::Point { runs: [old, new] } = section.scope else { return Vec::new() };
-    let cells = |row @ Row { change, .. }: &Row| {
-        let ([before, after], metric) = (change.show_sides(), change.metric.full_name());
-        [String::new(), String::new(), metric, before, after, change.show_percent(), remark(row, threshold)]
-    };
-    let mut rows = Vec::from_iter(section.rows.iter().map(cells));
-    if rows.is_empty() {
-        rows.push(["", "", "", "-", "-", "-", NO_RUN].map(String::from));
-    }
-    (rows[0][0], rows[0][1]) = (printable(&section.name), format!("{old}:{new}"));
-    rows
-}
-
-fn narrow(assessment: &Assessment) -> String {
-    let mut page = TextPage::default();
-    let headings = ["", "A", "B", "change", ""].map(String::from);
-    write_sections(&mut page, &Vec::from_iter(&assessment.sections), Some(headings));
-    page.gap();
-    assessment.closing_sentences().iter().for_each(|sentence| page.line(sentence));
+    page.hanging(label, text);
     page.finish()
 }
 
+fn cells(Row { change, .. }: &Row) -> [String; 5] {
+    let [before, after] = change.show_means();
+    let metric = change.metric;
+    // The longest name would leave too little room for the verdict.
+    let name = if metric == Metric::CorrectedP99 { metric.name().into() } else { metric.full_name() };
+    [name, before, after, change.show_percent(), change.show_half_width()]
+}
+
 /// Gives the name of each section a line of its own, which leaves room for its figures within [`WIDTH`].
-fn write_sections(page: &mut TextPage, sections: &[&Section], headings: Option<[String; 5]>) {
-    let cells = |Row { change, verdict, .. }: &Row| {
-        let metric = if change.metric == Metric::CorrectedP99 {
-            "corr. p99".into()
-        } else {
-            change.metric.full_name()
-        };
-        let [before, after] = change.show_sides();
-        [metric, before, after, change.show_percent(), verdict.to_string()]
-    };
-    let rows = sections.iter().flat_map(|section| &section.rows);
-    let widths = widths(rows.map(cells).chain(headings.clone()), |cell| columns(cell).min(WIDTH));
-    let gap = if widths.iter().sum::<usize>() + 2 * widths.len() <= WIDTH { "  " } else { " " };
-    let [w0, w1, w2, w3, _] = widths;
-    let means = sections.iter().flat_map(|section| &section.rows).filter(|row| row.change.sides.is_none());
-    let widest_interval = means.map(|row| row.change.show_interval().len()).max().unwrap_or(0).min(WIDTH);
-    let w1 = w1.max(widest_interval.saturating_sub(gap.len() + w2));
-    let write =
-        |page: &mut TextPage, [metric, before, after, change, verdict]: [String; 5], interval: &str| {
-            // A mean over points has its interval in the place of the two sides.
-            let sides =
-                if interval.is_empty() { format!("{before:>w1$}{gap}{after:>w2$}") } else { interval.into() };
-            let figures = format!("{metric:w0$}{gap}{sides:>0$}{gap}{change:>w3$}", w1 + gap.len() + w2);
-            let line = format!("{figures}{gap}{verdict}");
-            if gap.len() + columns(&line) <= WIDTH {
-                page.hanging(gap, &line);
-            } else {
-                page.hanging(gap, &figures);
-                page.hanging(gap, &format!("{verdict:>0$}", WIDTH - gap.len()));
-            }
-        };
-    headings.into_iter().for_each(|headings| write(page, headings, ""));
-    for Section { name, scope, rows } in sections {
-        let is_mean = matches!(scope, Scope::GeometricMean { .. });
-        let has_intervals = is_mean && rows.iter().any(|row| row.change.uncertainty.is_some());
-        if is_mean {
+fn plain(assessment: &Assessment, [old_heading, new_heading]: &[String; 2]) -> String {
+    // The cells are made once to be measured and again to be written, since a large mesh has too many to keep.
+    let mut widths = [0; 5];
+    let mut verdict_width = 0;
+    for (_, row) in assessment.rows() {
+        for (width, cell) in widths.iter_mut().zip(cells(row)) {
+            *width = columns(&cell).min(WIDTH).max(*width);
+        }
+        verdict_width = row.verdict.words().len().max(verdict_width);
+    }
+    let [name_width, mut old_width, mut new_width, percent_width, interval_width] = widths;
+    let change_width = percent_width + if interval_width > 0 { 1 + interval_width } else { 0 };
+    let used = name_width + old_width + new_width + change_width + verdict_width + 4 * GAP.len();
+    // The first heading may reach over the names, and the second takes what room is left.
+    let old_growth = columns(old_heading).saturating_sub(name_width + GAP.len() + old_width);
+    let old_growth = old_growth.min(WIDTH.saturating_sub(used));
+    old_width += old_growth;
+    new_width += columns(new_heading).saturating_sub(new_width).min(WIDTH.saturating_sub(used + old_growth));
+
+    let mut page = TextPage::default();
+    let old_end = name_width + GAP.len() + old_width;
+    let change_heading = if columns(new_heading) <= new_width { "change" } else { "" };
+    page.line(&format!(
+        "{old_heading:>old_end$}{GAP}{new_heading:>new_width$}{GAP}{change_heading:>percent_width$}"
+    ));
+    for (index, section) in assessment.sections.iter().enumerate() {
+        if index > 0 {
             page.gap();
         }
-        let intervals = if has_intervals { ", with 95% intervals" } else { "" };
-        page.line(&format!("{name}, {}{intervals}", scope_words(*scope)));
-        if rows.is_empty() {
-            page.hanging(gap, NO_RUN);
+        page.line(&format!("{}, {}:", section.name, section.scope.words()));
+        if section.rows.is_empty() {
+            page.line(NO_RUN);
         }
-        for row in rows {
-            write(page, cells(row), &if is_mean { row.change.show_interval() } else { String::new() });
+        for row in &section.rows {
+            let [name, old, new, percent, interval] = cells(row);
+            let change = format!("{percent:>percent_width$} {interval:>interval_width$}");
+            page.line(&format!(
+                "{name:name_width$}{GAP}{old:>old_width$}{GAP}{new:>new_width$}{GAP}{:change_width$}{GAP}{}",
+                change.trim_end(),
+                row.verdict.words()
+            ));
         }
     }
+    page.gap();
+    if interval_width > 0 {
+        page.line("Figures are means of the runs, and ± is the 95% interval of the change.");
+    }
+    page.line(&assessment.conclusion());
+    page.finish()
 }
 
 /// The geometric means come first, since a reviewer may read no further.
-fn markdown(assessment: &Assessment) -> String {
+fn markdown(assessment: &Assessment, headings: &[String; 2]) -> String {
     let mut sections = Vec::from_iter(&assessment.sections);
-    sections.sort_by_key(|section| matches!(section.scope, Scope::Point { .. }));
+    sections.sort_by_key(|section| section.is_point());
     let rows = sections.into_iter().flat_map(|section| {
         let mut rows = Vec::from_iter(section.rows.iter().map(markdown_row));
         if rows.is_empty() {
             rows.push(["", "", "", "", "", "", NO_RUN].map(String::from));
         }
-        rows[0][0] = format!("{}, {}", code(&section.name), scope_words(section.scope));
+        rows[0][0] = format!("{}, {}", code(&section.name), section.scope.words());
         rows
     });
-    let [left, right] = [Align::Left, Align::Right].map(|align| move |heading| (heading, align));
+    let [before, after] = headings.each_ref().map(|heading| code(heading));
     let columns = [
-        left("point"),
-        left("figure"),
-        right("A"),
-        right("B"),
-        right("change"),
-        right("95% interval"),
-        left("verdict"),
+        ("point", Align::Left),
+        ("figure", Align::Left),
+        (before.as_str(), Align::Right),
+        (after.as_str(), Align::Right),
+        ("change", Align::Right),
+        ("95% interval", Align::Right),
+        ("verdict", Align::Left),
     ];
-    format!("{}\n{}\n", markdown::table(columns, rows), assessment.closing_sentences().join("\n"))
+    format!("{}\n{}\n", markdown::table(columns, rows), assessment.conclusion())
 }
 
-fn markdown_row(Row { change, verdict, .. }: &Row) -> [String; 7] {
-    let stress = if matches!(verdict, Verdict::Better | Verdict::Worse) { "**" } else { "" };
-    let ([before, after], verdict) = (change.show_sides(), format!("{stress}{verdict}{stress}"));
+fn markdown_row(Row { change, verdict }: &Row) -> [String; 7] {
+    let stress = if verdict.is_loss() || verdict.is_gain() { "**" } else { "" };
+    let [before, after] = change.show_means();
     [
         String::new(),
         change.metric.full_name(),
@@ -214,6 +158,6 @@ fn markdown_row(Row { change, verdict, .. }: &Row) -> [String; 7] {
         after,
         change.show_percent(),
         change.show_interval(),
-        verdict,
+        format!("{stress}{}{stress}", verdict.words()),
     ]
 }

@@ -1,10 +1,9 @@
-//! Gives every figure of a comparison one of three answers: changed, unchanged, or cannot tell.
+//! Gives every figure of a comparison its verdict, and sums the verdicts up in plain words.
 //!
-//! The figures are judged together, so that two files of the same distribution have a figure called
-//! changed less than one time in twenty, however many figures they have.
+//! The figures are tested together, so that two files of the same distribution have a figure called
+//! better or worse less than one time in twenty, however many figures they have.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use super::change::{Change, Values};
 use super::metric::Metric;
@@ -12,8 +11,8 @@ use crate::stats::sample::{Percent, beyond_chance};
 use crate::util::text::plural;
 
 pub const DEFAULT_THRESHOLD: Percent = Percent(2.0);
-/// No more repeats than this are asked for by number.
-pub const MOST_REPEATS: u32 = 9999;
+/// Nobody makes more repeats than this, so no more are asked for.
+const MOST_REPEATS: u32 = 200;
 
 /// What two files measured at one point.
 #[derive(Clone, Debug)]
@@ -30,29 +29,56 @@ pub struct PairedFigures {
 pub enum Verdict {
     Better,
     Worse,
+    /// The means vary too much for the test, but the runs of the two sides do not overlap.
+    AllRunsBetter,
+    AllRunsWorse,
     /// The whole interval of the change lies within the threshold.
     Unchanged,
-    /// `repeats` on each side would show a change as large as the threshold. Single runs give no such number.
-    CannotTell {
-        repeats: Option<u32>,
-    },
+    /// It may have gained, but it has not lost more than the threshold.
+    NoWorse,
+    CannotTell,
 }
 
 impl Verdict {
-    pub fn is_inconclusive(self) -> bool {
-        matches!(self, Self::CannotTell { .. })
+    fn of(change: &Change, is_beyond_chance: bool, threshold: Percent) -> Self {
+        // Repeats that all fall into one bucket of the histogram look more exact than they are.
+        let is_resolved = change.percent.abs() > change.metric.resolution().0;
+        let is_loss = change.percent_worse() > 0.0;
+        if change.is_within(threshold) {
+            Self::Unchanged
+        } else if is_resolved && is_beyond_chance {
+            if is_loss { Self::Worse } else { Self::Better }
+        } else if is_resolved && change.are_runs_apart {
+            if is_loss { Self::AllRunsWorse } else { Self::AllRunsBetter }
+        } else if change.loses_at_most(threshold) {
+            Self::NoWorse
+        } else {
+            Self::CannotTell
+        }
     }
-}
 
-impl fmt::Display for Verdict {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    pub fn is_loss(self) -> bool {
+        matches!(self, Self::Worse | Self::AllRunsWorse)
+    }
+
+    pub fn is_gain(self) -> bool {
+        matches!(self, Self::Better | Self::AllRunsBetter)
+    }
+
+    /// Whether it is left open if the figure changed.
+    pub fn is_inconclusive(self) -> bool {
+        matches!(self, Self::NoWorse | Self::CannotTell)
+    }
+
+    pub fn words(self) -> &'static str {
         match self {
-            Self::Better => f.write_str("better"),
-            Self::Worse => f.write_str("worse"),
-            Self::Unchanged => f.write_str("unchanged"),
-            Self::CannotTell { repeats: None } => f.write_str("cannot tell"),
-            Self::CannotTell { repeats: Some(MOST_REPEATS..) } => write!(f, "cannot tell: {MOST_REPEATS}+"),
-            Self::CannotTell { repeats: Some(repeats) } => write!(f, "cannot tell: {repeats}"),
+            Self::Better => "better",
+            Self::Worse => "worse",
+            Self::AllRunsBetter => "all runs better",
+            Self::AllRunsWorse => "all runs worse",
+            Self::Unchanged => "unchanged",
+            Self::NoWorse => "no worse",
+            Self::CannotTell => "cannot tell",
         }
     }
 }
@@ -61,14 +87,27 @@ impl fmt::Display for Verdict {
 pub struct Row {
     pub change: Change,
     pub verdict: Verdict,
-    /// Whether the change is real, which even one within the threshold can be.
-    pub is_beyond_noise: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scope {
     Point { runs: [usize; 2] },
     GeometricMean { points: usize },
+}
+
+impl Scope {
+    /// Returns what follows the name of a section.
+    pub fn words(self) -> String {
+        match self {
+            Self::Point { runs: [before, after] } if before == after => {
+                format!("{} each", plural(before as u64, "run"))
+            }
+            Self::Point { runs: [before, after] } => {
+                format!("{} against {after}", plural(before as u64, "run"))
+            }
+            Self::GeometricMean { points } => format!("geometric mean of {points} points"),
+        }
+    }
 }
 
 /// The rows of one point, or the geometric means of one matrix.
@@ -82,12 +121,12 @@ pub struct Section {
 
 impl Section {
     fn unjudged(name: &str, scope: Scope, changes: impl Iterator<Item = Change>) -> Self {
-        let rows = changes.map(|change| Row {
-            change,
-            verdict: Verdict::CannotTell { repeats: None },
-            is_beyond_noise: false,
-        });
+        let rows = changes.map(|change| Row { change, verdict: Verdict::CannotTell });
         Self { name: name.into(), scope, rows: rows.collect() }
+    }
+
+    pub fn is_point(&self) -> bool {
+        matches!(self.scope, Scope::Point { .. })
     }
 }
 
@@ -107,20 +146,10 @@ impl Assessment {
         };
         let mut sections = Vec::from_iter(points.iter().map(of_point).chain(geometric_means(points)));
         let rows = sections.iter_mut().flat_map(|section| &mut section.rows);
-        let rows = Vec::from_iter(rows.filter_map(|row| Some((row.change.uncertainty?, row))));
-        let p_values = Vec::from_iter(rows.iter().map(|(uncertainty, _)| uncertainty.p_value));
-        for ((_, row), is_beyond_chance) in rows.into_iter().zip(beyond_chance(&p_values)) {
-            let change = &row.change;
-            // Repeats that all fall into one bucket of the histogram look more exact than they are.
-            let is_resolved = change.sides.is_none() || change.percent.abs() > change.metric.resolution().0;
-            row.is_beyond_noise = is_beyond_chance && is_resolved;
-            row.verdict = match is_beyond_chance {
-                _ if change.is_within(threshold) => Verdict::Unchanged,
-                true if !is_resolved => Verdict::CannotTell { repeats: None },
-                true if change.percent_worse() > 0.0 => Verdict::Worse,
-                true => Verdict::Better,
-                false => Verdict::CannotTell { repeats: repeats_to_show(change, threshold, p_values.len()) },
-            };
+        let (p_values, rows): (Vec<_>, Vec<_>) =
+            rows.filter_map(|row| Some((row.change.uncertainty?.p_value, row))).unzip();
+        for (row, is_beyond_chance) in rows.into_iter().zip(beyond_chance(&p_values)) {
+            row.verdict = Verdict::of(&row.change, is_beyond_chance, threshold);
         }
         Self { sections, threshold, tested: p_values.len() }
     }
@@ -130,72 +159,65 @@ impl Assessment {
     }
 
     /// Sums the verdicts up, and says what would settle the open ones. None of it comes from a file.
-    pub fn conclusions(&self) -> Vec<String> {
-        let count = |is: fn(Verdict) -> bool| self.rows().filter(|(_, row)| is(row.verdict)).count();
-        let counts = [
-            (count(|it| it == Verdict::Worse), "worse".into()),
-            (count(|it| it == Verdict::Better), "better".into()),
-            (count(|it| it == Verdict::Unchanged), format!("unchanged within {}", self.threshold)),
-            (count(Verdict::is_inconclusive), "cannot tell".into()),
-        ];
-        let counts = counts.iter().filter(|(count, _)| *count > 0).map(|(count, of)| format!("{count} {of}"));
-        let mut lines = vec![format!("Figures: {}.", Vec::from_iter(counts).join(", "))];
-        if count(|it| matches!(it, Verdict::CannotTell { repeats: Some(_) })) > 0 {
-            lines.push(format!(
-                "After \"cannot tell\" stands the --repeat, for both sides, that would show a change of {}. \
-                 Longer runs or a wider threshold need fewer.",
-                self.threshold
-            ));
-        }
-        lines.extend(self.largest_open_loss());
-        let is_doubted = |row: &Row| {
-            matches!(row.verdict, Verdict::CannotTell { repeats: Some(_) })
-                && !row.change.is_noise_by_itself()
+    pub fn conclusion(&self) -> String {
+        let changes = |is: fn(Verdict) -> bool| {
+            Vec::from_iter(self.rows().filter(|(_, row)| is(row.verdict)).map(|(_, row)| &row.change))
         };
-        if self.rows().any(|(_, row)| is_doubted(row)) {
-            lines.push(format!(
-                "A change that just passes its own test at 95% is not enough, with {} tested at once.",
-                plural(self.tested as u64, "figure")
+        let total = self.rows().count();
+        let share = |count: usize| match count {
+            _ if count < total => format!("{count} of {total} figures"),
+            1 => "the one figure".into(),
+            2 => "both figures".into(),
+            _ => format!("all {total} figures"),
+        };
+        let threshold = self.threshold;
+        let mut sentences = Vec::new();
+        for (word, moved) in [("Worse", changes(Verdict::is_loss)), ("Better", changes(Verdict::is_gain))] {
+            let largest = moved.iter().max_by(|one, other| one.percent.abs().total_cmp(&other.percent.abs()));
+            sentences.extend(largest.map(|largest| {
+                let most = if moved.len() > 1 { ", most of all" } else { ":" };
+                let figure = largest.metric.full_name();
+                format!("{word} in {}{most} {figure} ({}).", share(moved.len()), largest.show_percent())
+            }));
+        }
+        let losses = changes(|verdict| verdict == Verdict::CannotTell).into_iter();
+        let losses = losses.filter(|change| change.percent_worse() > threshold.0);
+        if let Some(loss) = losses.max_by(|one, other| one.percent_worse().total_cmp(&other.percent_worse()))
+        {
+            sentences.push(format!(
+                "The {} may be worse ({}).",
+                loss.metric.full_name(),
+                loss.show_percent()
             ));
         }
-        lines
+        if let unchanged @ 1.. = changes(|verdict| verdict == Verdict::Unchanged).len() {
+            sentences.push(format!("Unchanged within {threshold} in {}.", share(unchanged)));
+        }
+        let open = changes(Verdict::is_inconclusive);
+        if !open.is_empty() {
+            let advice = self.advice(&open, threshold);
+            sentences
+                .push(format!("Cannot tell a change of {threshold} in {}: {advice}.", share(open.len())));
+        }
+        sentences.join(" ")
     }
 
-    /// What to do about figures that have no repeats, if there are any.
-    pub fn advice_on_single_runs(&self) -> Option<&'static str> {
-        let (_, single) = self.rows().find(|(_, row)| row.change.uncertainty.is_none())?;
-        Some(match single.change.metric {
-            Metric::FoundRate => "Telling a change from noise takes two searches or more in each file.",
-            _ => "Telling a change from noise takes two runs or more on each side: try --repeat 5.",
-        })
+    /// Says what to run so that a change of `size` would show in all the `open` figures.
+    pub fn advice(&self, open: &[&Change], size: Percent) -> String {
+        let needed = open.iter().map(|change| change.repeats_to_show(size, self.tested)).max().flatten();
+        match (open.iter().find(|change| change.uncertainty.is_none()), needed) {
+            (Some(single), _) if single.metric == Metric::FoundRate => {
+                "one search says nothing about noise, so append two or more to each file".into()
+            }
+            (Some(_), _) => "one run says nothing about noise, so run both sides with --repeat 5".into(),
+            (None, Some(repeats @ ..=MOST_REPEATS)) => {
+                format!("the runs are too noisy, so run both sides with --repeat {repeats}, or for longer")
+            }
+            (None, _) => {
+                "the runs are too few or too noisy, so make more and longer ones, pinned with --cpus".into()
+            }
+        }
     }
-
-    /// The conclusions, and then that advice.
-    pub fn closing_sentences(&self) -> Vec<String> {
-        self.conclusions().into_iter().chain(self.advice_on_single_runs().map(String::from)).collect()
-    }
-
-    /// A large loss takes far fewer repeats to confirm than one of the threshold takes to rule out.
-    fn largest_open_loss(&self) -> Option<String> {
-        let open =
-            self.rows().filter(|(_, row)| matches!(row.verdict, Verdict::CannotTell { repeats: Some(_) }));
-        let losses =
-            open.map(|(_, row)| &row.change).filter(|it| it.percent_worse() > 2.0 * self.threshold.0);
-        let loss = losses.max_by(|one, other| one.percent_worse().total_cmp(&other.percent_worse()))?;
-        Some(format!(
-            "The largest loss among those is {} in {}; if it is real, --repeat {} would show it.",
-            loss.show_percent(),
-            loss.metric.full_name(),
-            repeats_to_show(loss, Percent(loss.percent.abs()), self.tested)?
-        ))
-    }
-}
-
-/// The repeats that would show a change of `size` among `tests` figures. They are more than have been made.
-fn repeats_to_show(change: &Change, size: Percent, tests: usize) -> Option<u32> {
-    let uncertainty = change.uncertainty?;
-    let needed = uncertainty.of_one_run.repeats_to_detect(size.0 / 100.0, tests)?;
-    Some(needed.max(uncertainty.runs as u32 + 1).min(MOST_REPEATS))
 }
 
 /// A matrix has a mean for each figure that two or more of its points have. A figure of zero has no ratio.
@@ -212,7 +234,8 @@ fn geometric_means(points: &[PairedFigures]) -> Vec<Section> {
     for (name, figures) in matrices {
         let figures = Vec::from_iter(figures.into_iter().filter(|(_, points)| points.len() > 1));
         for alike in figures.chunk_by(|one, other| one.1.len() == other.1.len()) {
-            let means = alike.iter().filter_map(|(metric, points)| Change::geometric_mean(*metric, points));
+            let means =
+                alike.iter().filter_map(|(metric, points)| Change::of_geometric_mean(*metric, points));
             sections.push(Section::unjudged(name, Scope::GeometricMean { points: alike[0].1.len() }, means));
         }
     }

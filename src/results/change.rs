@@ -1,7 +1,12 @@
 //! How far one figure moved between two files, and how sure that is.
+//!
+//! Welch's estimate of the noise gives both the test and the interval, for a point and for a mean over points.
 
 use super::metric::Metric;
 use crate::stats::sample::{Noise, Percent, Sample};
+
+/// With this many runs on each side, luck puts all of one side beyond the other once in 126 times.
+const FEWEST_APART: usize = 5;
 
 /// A figure of every run of the baseline, and then of the candidate, in the order of the rounds.
 pub type Values = [Vec<f64>; 2];
@@ -9,136 +14,132 @@ pub type Values = [Vec<f64>; 2];
 #[derive(Clone, Debug)]
 pub struct Change {
     pub metric: Metric,
-    /// The baseline and the candidate. A mean over points has neither.
-    pub sides: Option<[Sample; 2]>,
+    /// The baseline and the candidate.
+    pub sides: [Sample; 2],
     /// A rise from zero is infinite.
     pub percent: f64,
-    /// This takes two runs or more on each side.
+    /// This takes two runs or more on each side, and a baseline above zero.
     pub uncertainty: Option<Uncertainty>,
+    /// Whether each side has five runs or more, and all of one lie beyond all of the other. One outlier
+    /// can hide such a change from a test of the means.
+    pub are_runs_apart: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct Uncertainty {
-    /// The 95% interval of the change, in percent.
-    pub interval: [f64; 2],
+    /// The true change lies within this distance of the measured one, with 95% confidence.
+    pub half_width: Percent,
     /// The chance of a change this large if both sides are really the same.
     pub p_value: f64,
-    /// The same by Welch's plain test, which is good enough for one figure by itself.
-    welch_p_value: f64,
-    /// The noise that the change would have, as a share, with one run on each side.
-    pub of_one_run: Noise,
-    /// The runs of the side that has fewer.
-    pub runs: usize,
+    /// The noise that the change would have, in percent, with one run on each side.
+    of_one_run: Noise,
 }
 
 impl Change {
-    /// Welch's test of the means. There is no change unless both sides have values.
+    /// There is no change unless both sides have values.
     pub fn of(metric: Metric, values: &Values) -> Option<Self> {
         let sides @ [before, after] = [Sample::of(&values[0])?, Sample::of(&values[1])?];
         let step = after.mean - before.mean;
-        let percent = |step: f64| if step == 0.0 { 0.0 } else { 100.0 * step / before.mean };
-        let uncertainty = before.noise().zip(after.noise()).map(|(old, new)| {
-            let noise = Noise::sum([old, new]);
-            let half_width = noise.half_width_95();
+        let to_percent = 100.0 / before.mean;
+        let noises = before.noise().zip(after.noise()).filter(|_| before.mean > 0.0);
+        let uncertainty = noises.map(|(old, new)| {
+            let noise = Noise::between(old, new);
+            let of_one_run = |noise: Noise, side: Sample| noise.scaled((side.count as f64).sqrt());
             Uncertainty {
-                interval: [step - half_width, step + half_width].map(percent),
-                p_value: Noise::between(old, new).p_value(step),
-                welch_p_value: noise.p_value(step),
-                of_one_run: of_one_run([(old, before.count), (new, after.count)]).scaled(before.mean.recip()),
-                runs: before.count.min(after.count),
+                half_width: Percent(noise.half_width_95() * to_percent),
+                p_value: noise.p_value(step),
+                of_one_run: Noise::sum([of_one_run(old, before), of_one_run(new, after)]).scaled(to_percent),
             }
         });
-        Some(Self { metric, sides: Some(sides), percent: percent(step), uncertainty })
+        let percent = if step == 0.0 { 0.0 } else { step * to_percent };
+        Some(Self { metric, sides, percent, uncertainty, are_runs_apart: are_apart(values) })
     }
 
-    /// The geometric mean of the changes at several points, none of which may have a mean of zero.
-    pub fn geometric_mean(metric: Metric, points: &[&Values]) -> Option<Self> {
-        let side = |side: usize| LogMean::of(&Vec::from_iter(points.iter().map(|it| it[side].as_slice())));
-        let (before, after) = (side(0)?, side(1)?);
-        let step = after.value - before.value;
-        let percent = |step: f64| 100.0 * step.exp_m1();
-        let uncertainty = before.noises.zip(after.noises).map(|(old, new)| {
-            // The wider interval counts, so that neither drift nor a few lucky rounds can narrow it.
-            let width = |kind: usize| Noise::sum([old[kind], new[kind]]).half_width_95();
-            let kind = usize::from(width(1) > width(0));
-            let (noise, half_width) = (Noise::sum([old[kind], new[kind]]), width(kind));
-            Uncertainty {
-                interval: [step - half_width, step + half_width].map(percent),
-                p_value: Noise::between(old[kind], new[kind]).p_value(step),
-                welch_p_value: noise.p_value(step),
-                of_one_run: of_one_run([(old[kind], before.runs), (new[kind], after.runs)]),
-                runs: before.runs.min(after.runs),
-            }
-        });
-        Some(Self { metric, sides: None, percent: percent(step), uncertainty })
+    /// The change in the geometric mean of several points, none of which may have a mean of zero.
+    pub fn of_geometric_mean(metric: Metric, points: &[&Values]) -> Option<Self> {
+        let side = |side: usize| by_round(&Vec::from_iter(points.iter().map(|it| it[side].as_slice())));
+        Self::of(metric, &[side(0)?, side(1)?])
     }
 
     pub fn percent_worse(&self) -> f64 {
         if self.metric.more_is_better() { -self.percent } else { self.percent }
     }
 
-    /// Whether the whole interval lies within the threshold.
-    pub fn is_within(&self, threshold: Percent) -> bool {
-        self.uncertainty.is_some_and(|it| it.interval.iter().all(|end| end.abs() <= threshold.0))
+    /// The worse end of the interval.
+    pub fn greatest_loss(&self) -> Option<Percent> {
+        self.uncertainty.map(|it| Percent(self.percent_worse() + it.half_width.0))
     }
 
-    /// Whether its own repeats show it to be noise, with no regard to the other figures.
-    pub fn is_noise_by_itself(&self) -> bool {
-        self.uncertainty.is_some_and(|it| it.welch_p_value >= 0.05)
+    /// Whether the whole interval is better than a loss of `limit`.
+    pub fn loses_at_most(&self, limit: Percent) -> bool {
+        self.greatest_loss().is_some_and(|loss| loss <= limit)
+    }
+
+    /// Whether the whole interval lies within the threshold, both ways.
+    pub fn is_within(&self, threshold: Percent) -> bool {
+        self.uncertainty.is_some_and(|it| self.percent.abs() + it.half_width.0 <= threshold.0)
+    }
+
+    /// The runs of each side that would show a change of `size` among so many `tests`. They are more than
+    /// have been made.
+    pub fn repeats_to_show(&self, size: Percent, tests: usize) -> Option<u32> {
+        let needed = self.uncertainty?.of_one_run.repeats_to_detect(size.0, tests)?;
+        let made = self.sides[0].count.min(self.sides[1].count);
+        Some(needed.max(made as u32 + 1))
     }
 
     pub fn show_percent(&self) -> String {
         if self.percent.is_finite() { format!("{:+.1}%", self.percent) } else { "from 0".into() }
     }
 
+    /// Shows the interval, as in "±2.1%", or nothing if there is none.
+    pub fn show_half_width(&self) -> String {
+        self.uncertainty.map(|it| format!("±{:.1}", it.half_width)).unwrap_or_default()
+    }
+
     /// Shows the interval, as in "-3.0% to +1.2%", or nothing if there is none.
     pub fn show_interval(&self) -> String {
-        let ends =
-            self.uncertainty.map(|it| it.interval).filter(|ends| ends.iter().all(|end| end.is_finite()));
+        let Some(Uncertainty { half_width, .. }) = self.uncertainty else { return String::new() };
         // No figure can lose more than all of itself.
-        ends.map(|[low, high]| format!("{:+.1}% to {high:+.1}%", low.max(-100.0))).unwrap_or_default()
+        let low = (self.percent - half_width.0).max(-100.0);
+        format!("{low:+.1}% to {:+.1}%", self.percent + half_width.0)
+    }
+
+    pub fn show_means(&self) -> [String; 2] {
+        self.sides.map(|side| self.metric.unit().show(side.mean))
     }
 
     pub fn show_sides(&self) -> [String; 2] {
-        self.sides.map(|sides| sides.map(|side| show_sample(self.metric, &side))).unwrap_or_default()
+        self.sides.map(|side| show_sample(self.metric, &side))
     }
 }
 
-/// Takes the noise of each side's mean, with the number of its runs.
-fn of_one_run(sides: [(Noise, usize); 2]) -> Noise {
-    Noise::sum(sides.map(|(noise, runs)| noise.scaled((runs as f64).sqrt())))
+fn are_apart([before, after]: &Values) -> bool {
+    let is_below = |lower: &[f64], upper: &[f64]| {
+        let highest = lower.iter().copied().fold(f64::MIN, f64::max);
+        upper.iter().all(|value| *value > highest)
+    };
+    before.len().min(after.len()) >= FEWEST_APART && (is_below(before, after) || is_below(after, before))
 }
 
-/// The logarithm of the geometric mean of one file's points.
-struct LogMean {
-    value: f64,
-    /// Its noise if the points are independent, and then if those of one round move together.
-    noises: Option<[Noise; 2]>,
-    /// The runs of an average point.
-    runs: usize,
-}
-
-impl LogMean {
-    fn of(points: &[&[f64]]) -> Option<Self> {
-        let samples = points.iter().map(|values| Sample::of(values)).collect::<Option<Vec<_>>>()?;
-        let count = points.len() as f64;
-        let weight = |sample: &Sample| (count * sample.mean).recip();
-        let independent = samples.iter().map(|sample| Some(sample.noise()?.scaled(weight(sample))));
-        // Each round's runs together move the result by this much.
-        let mut pulls = vec![0.0; samples.iter().map(|sample| sample.count).max()?];
-        for (values, sample) in points.iter().zip(&samples) {
-            for (pull, value) in pulls.iter_mut().zip(*values) {
-                *pull += (value - sample.mean) * weight(sample) / sample.count as f64;
-            }
+/// The geometric mean of the points as each round of runs measured it. The rounds are its repeats, since
+/// the runs of one round can drift together. It has no repeats if one of the points has none.
+fn by_round(points: &[&[f64]]) -> Option<Vec<f64>> {
+    let samples = points.iter().map(|values| Sample::of(values)).collect::<Option<Vec<_>>>()?;
+    let count = points.len() as f64;
+    let mean = (samples.iter().map(|sample| sample.mean.ln()).sum::<f64>() / count).exp();
+    if samples.iter().any(|sample| sample.count == 1) {
+        return Some(vec![mean]);
+    }
+    let mut rounds = vec![mean; samples.iter().map(|sample| sample.count).max()?];
+    for (values, sample) in points.iter().zip(&samples) {
+        // Each run of a point with fewer runs has more weight.
+        let weight = rounds.len() as f64 / sample.count as f64 / count;
+        for (round, value) in rounds.iter_mut().zip(*values) {
+            *round += mean * weight * (value / sample.mean - 1.0);
         }
-        let by_round = Sample::of(&pulls)?.noise().map(|noise| noise.scaled(pulls.len() as f64));
-        let independent = independent.collect::<Option<Vec<_>>>().map(Noise::sum);
-        Some(Self {
-            value: samples.iter().map(|sample| sample.mean.ln()).sum::<f64>() / count,
-            noises: independent.zip(by_round).map(Into::into),
-            runs: samples.iter().map(|sample| sample.count).sum::<usize>().div_ceil(points.len()),
-        })
     }
+    Some(rounds)
 }
 
 /// Shows the mean and, with repeats, its 95% interval, as in "48,210/s ±1.2%".

@@ -58,6 +58,14 @@ impl RunCollector {
         }
     }
 
+    /// Notes that results are missing at the current line, so that the file cannot pass.
+    pub fn note_gap(&mut self, text: &str) {
+        self.note(text);
+        if self.file.gaps.len() < MOST_NOTES {
+            self.file.gaps.push(self.error(text).cause);
+        }
+    }
+
     pub fn add_interval(&mut self, interval: &Interval) {
         self.open();
         self.results += 1;
@@ -124,6 +132,7 @@ impl RunCollector {
             started_test: self.started_test.take(),
             ..RecordedRun::new(self.format, line, start, summary, outcome)
         };
+        run.heed_records();
         run.flows = flows.split(&run);
         self.links.thin(&mut run);
         self.measured += run.measured().len();

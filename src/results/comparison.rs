@@ -18,6 +18,15 @@ use crate::util::failure::Failure;
 const WORKLOAD: &str = "tasks depth req_bytes sizes ack_bytes one_way rdma_bytes rdma_buffers rdma_mode always_bursty \
     rate bandwidth poisson beside op size ud queue_pairs tx_depth records delta";
 
+/// The figures that are compared, each with those that stand in where a side lacks it.
+const FIGURES: [&[Metric]; 5] = [
+    &[Metric::TwoWayRate, Metric::Rate],
+    &[Metric::P50, Metric::Mean],
+    &[Metric::P99],
+    &[Metric::CorrectedP99],
+    &[Metric::Cpu, Metric::OwnCpu],
+];
+
 pub struct Comparison<'a> {
     /// The pairs are in the order of the baseline.
     pub pairs: Vec<PointPair<'a>>,
@@ -135,15 +144,15 @@ impl<'a> Comparison<'a> {
         self.pairs.extend(pairs.into_iter().map(|[before, after]| PointPair { before, after }));
     }
 
+    /// The pairs, and the one that stands for the searches.
+    pub fn all_pairs(&self) -> impl Iterator<Item = &PointPair<'a>> {
+        self.pairs.iter().chain(&self.searches)
+    }
+
     /// Says why the pairs may not be like for like, giving each reason once.
     pub fn caveats(&self) -> Vec<String> {
         let mut seen = HashSet::new();
-        self.pairs
-            .iter()
-            .chain(&self.searches)
-            .flat_map(PointPair::caveats)
-            .filter(|caveat| seen.insert(caveat.clone()))
-            .collect()
+        self.all_pairs().flat_map(PointPair::caveats).filter(|caveat| seen.insert(caveat.clone())).collect()
     }
 }
 
@@ -185,21 +194,37 @@ impl PointPair<'_> {
         format!("{} {}", named.test(), named.name()).trim_end().into()
     }
 
-    /// The mean stands in where a side has no median.
+    /// Each figure is the first of its kind that both sides have.
     pub fn figures(&self) -> PairedFigures {
         let sides = [self.before, self.after];
-        let figure = |metric| {
-            let [before, after] = sides.map(|point| point.values(metric).filter(|values| !values.is_empty()));
-            Some((metric, [before?, after?]))
+        let figure = |metric: &Metric| {
+            let [before, after] = sides.map(|point| point.values_of_both_ends(*metric));
+            Some((*metric, [before?, after?]))
         };
-        let typical = figure(Metric::P50).or_else(|| figure(Metric::Mean));
-        let all = [figure(Metric::Rate), typical, figure(Metric::P99), figure(Metric::CorrectedP99)];
         PairedFigures {
             name: self.name(),
             matrix: self.before.matrix(),
             runs: sides.map(|point| point.counted().len()),
-            figures: all.into_iter().flatten().collect(),
+            figures: FIGURES.iter().filter_map(|kind| kind.iter().find_map(figure)).collect(),
         }
+    }
+
+    /// Whether the candidate lacks a round trip that the baseline has. A saved table has only the mean.
+    pub fn has_lost_round_trips(&self) -> bool {
+        let expected: &[Metric] = if self.after.is_from_table() {
+            &[Metric::Mean]
+        } else {
+            &[Metric::Mean, Metric::P50, Metric::P99]
+        };
+        let is_lost = |metric: &Metric| {
+            self.before.values_of_both_ends(*metric).is_some()
+                && self.after.values_of_both_ends(*metric).is_none()
+        };
+        !self.after.counted().is_empty() && expected.iter().any(is_lost)
+    }
+
+    pub fn has_unlike_transports(&self) -> bool {
+        self.before.transport().zip(self.after.transport()).is_some_and(|(old, new)| old != new)
     }
 
     fn is_partly_known(&self) -> bool {

@@ -138,10 +138,9 @@ impl FabricCosts {
         for &metric in fabric.layer.metrics() {
             let values = fabric.values(metric).zip(rds.values(metric));
             let Some(change) = values.and_then(|values| Change::of(metric, &values.into())) else { continue };
-            let step = change.sides.map(|[fabric, rds]| rds.mean - fabric.mean);
-            let added = step.filter(|_| metric.unit() == Unit::Microseconds).map(|step| {
-                format!("{}{}", if step < 0.0 { '-' } else { '+' }, metric.unit().show(step.abs()))
-            });
+            let step = change.sides[1].mean - change.sides[0].mean;
+            let added = (metric.unit() == Unit::Microseconds)
+                .then(|| format!("{}{}", if step < 0.0 { '-' } else { '+' }, metric.unit().show(step.abs())));
             let figure = if metric == Metric::Throughput { "payload".into() } else { metric.full_name() };
             let ([name, operation], [own, of_rds]) = (std::mem::take(&mut names), change.show_sides());
             let (percent, interval) = (change.show_percent(), change.show_interval());

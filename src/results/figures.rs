@@ -1,17 +1,21 @@
 //! The figures of a whole run, reduced to what is compared and totalled so that a large mesh fits in memory.
 
+use super::both_ends;
 use super::exchange::ExchangeShape;
 use super::metric::Metric::{self, *};
 use super::run::Outcome;
 use crate::record::{Start, Summary};
 
 const KEPT: [Metric; 9] = [Rate, Throughput, Min, Mean, P50, P99, P999, Max, CorrectedP99];
+const COMPARED: [Metric; 8] = [Rate, TwoWayRate, Mean, P50, P99, CorrectedP99, Cpu, OwnCpu];
 
 #[derive(Debug)]
 pub struct RunFigures {
     pub seconds: f64,
     /// These are in the order of [`KEPT`], with NaN for a figure that was not measured.
     values: [f64; KEPT.len()],
+    /// The same for [`COMPARED`], of both ends together.
+    compared: [f64; COMPARED.len()],
     /// What the figures imply about the workload.
     pub shape: Option<ExchangeShape>,
     /// The faults that both ends found.
@@ -29,6 +33,7 @@ impl RunFigures {
         Self {
             seconds: summary.traffic.seconds,
             values: KEPT.map(|metric| metric.of(&summary.traffic).unwrap_or(f64::NAN)),
+            compared: COMPARED.map(|metric| both_ends::figure(metric, summary).unwrap_or(f64::NAN)),
             shape: ExchangeShape::of(&summary.traffic).filter(|_| !may_be_partial),
             faults: faults.fold(0, u64::saturating_add),
             resets: summary.resets,
@@ -37,6 +42,14 @@ impl RunFigures {
     }
 
     pub fn get(&self, metric: Metric) -> Option<f64> {
-        Some(self.values[KEPT.iter().position(|kept| *kept == metric)?]).filter(|value| !value.is_nan())
+        find(metric, &KEPT, &self.values)
     }
+
+    pub fn of_both_ends(&self, metric: Metric) -> Option<f64> {
+        find(metric, &COMPARED, &self.compared)
+    }
+}
+
+fn find(metric: Metric, metrics: &[Metric], values: &[f64]) -> Option<f64> {
+    Some(values[metrics.iter().position(|kept| *kept == metric)?]).filter(|value| !value.is_nan())
 }

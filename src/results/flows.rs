@@ -82,7 +82,7 @@ impl FlowIntervals {
                 EventKind::Fault { flow: own, .. } => own.as_ref().is_none_or(|own| *own == flow.name),
                 kind => matches!(kind, EventKind::Outage { .. } | EventKind::Kernel(_)),
             });
-            let outcome = if run.outcome.lacks_summary() { run.outcome } else { Outcome::of(&summary) };
+            let outcome = if run.outcome.is_complete() { Outcome::of(&summary) } else { run.outcome };
             RecordedRun {
                 intervals: intervals.map(|(_, intervals, _)| std::mem::take(intervals)).unwrap_or_default(),
                 timeline: run.timeline.clone(),

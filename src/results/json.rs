@@ -169,7 +169,7 @@ fn skip_cut_record(text: &str, error: &serde_json::Error, runs: &mut RunCollecto
     if let Some(length) = cut_length(text) {
         let is_being_written = runs.file.writer == WriterState::Running && length == text.len();
         if !is_being_written {
-            runs.note("this record is cut off; using the whole ones");
+            runs.note_gap("this record is cut off; using the whole ones");
         }
         return Ok(length);
     }

@@ -34,6 +34,8 @@ pub fn grouped(count: u64) -> String {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Metric {
     Rate,
+    /// The requests of both ends, in a run where both send them.
+    TwoWayRate,
     Throughput,
     Min,
     Mean,
@@ -45,6 +47,10 @@ pub enum Metric {
     CorrectedP99,
     /// The result of `--find-rate`, which no one run has.
     FoundRate,
+    /// The CPU time of both ends' tasks, for each request of either.
+    Cpu,
+    /// The same of one end's tasks, which is all that is known with a C peer.
+    OwnCpu,
 }
 
 impl Metric {
@@ -60,17 +66,25 @@ impl Metric {
             Self::Max => "max",
             Self::CorrectedP99 => "corrected p99",
             Self::FoundRate => "highest rate",
+            Self::TwoWayRate => "two-way rate",
+            Self::Cpu => "CPU/request",
+            Self::OwnCpu => "own CPU/request",
         }
     }
 
     /// Adds "rtt" to the name of a latency, for places where nothing else says what it is.
     pub fn full_name(self) -> String {
-        if self.unit() == Unit::Microseconds { format!("{} rtt", self.name()) } else { self.name().into() }
+        let is_round_trip = self.unit() == Unit::Microseconds && !self.is_cpu();
+        if is_round_trip { format!("{} rtt", self.name()) } else { self.name().into() }
+    }
+
+    pub fn is_cpu(self) -> bool {
+        matches!(self, Self::Cpu | Self::OwnCpu)
     }
 
     pub fn unit(self) -> Unit {
         match self {
-            Self::Rate | Self::FoundRate => Unit::PerSecond,
+            Self::Rate | Self::TwoWayRate | Self::FoundRate => Unit::PerSecond,
             Self::Throughput => Unit::BytesPerSecond,
             _ => Unit::Microseconds,
         }
@@ -100,7 +114,7 @@ impl Metric {
             Self::P999 => traffic.rtt_us.p99_9,
             Self::Max => traffic.rtt_us.max,
             Self::CorrectedP99 => traffic.corrected_rtt_us.as_ref()?.p99,
-            Self::FoundRate => None,
+            Self::FoundRate | Self::TwoWayRate | Self::Cpu | Self::OwnCpu => None,
         };
         value.filter(|value| value.is_finite() && *value >= 0.0)
     }

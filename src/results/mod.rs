@@ -3,11 +3,13 @@
 //! Nothing is dropped in silence: what cannot be used becomes a note, or an error with file and line.
 
 pub mod assessment;
+mod both_ends;
 pub mod change;
 pub mod check;
 mod classic;
 mod collector;
 pub mod comparison;
+mod completeness;
 mod exchange;
 pub mod fabric;
 pub mod fields;
@@ -26,6 +28,7 @@ pub mod repeats;
 pub mod run;
 pub mod searches;
 pub mod suite;
+pub mod workload_words;
 pub mod writer_lock;
 
 use std::fs::File;
@@ -57,6 +60,8 @@ pub struct ResultFile {
     pub searches: searches::Searches,
     /// What was skipped, each with its file and line.
     pub notes: Vec<String>,
+    /// The notes which say that results are missing.
+    pub gaps: Vec<String>,
     /// This was taken before the file was read, so a run that ended meanwhile is not called cut off.
     pub writer: WriterState,
 }
@@ -98,8 +103,13 @@ impl ResultFile {
             }
         }
         runs.file.runs.iter_mut().for_each(suite::fail_if_cut_off);
+        let mut gaps = completeness::gaps(&runs.file.runs, writer == WriterState::Running);
         if runs.file.searches.is_unfinished && writer == WriterState::Absent {
-            runs.file.notes.push(format!("{name}: its search for a rate did not finish"));
+            gaps.push((runs.line, "its search for a rate did not finish".into()));
+        }
+        for (line, gap) in gaps {
+            runs.line = line;
+            runs.note_gap(&gap);
         }
         Ok(runs.file)
     }
@@ -129,13 +139,21 @@ impl ResultFile {
         let worst_first = [Outcome::Failed, Outcome::Missed, Outcome::CutOff, Outcome::Interrupted];
         let runs = || self.runs.iter().filter(|run| !run.is_missed_trial());
         let worst = worst_first.into_iter().find(|outcome| runs().any(|run| run.outcome == *outcome));
-        let lacks_mesh_verdict =
-            self.runs.iter().any(|run| mesh::is_link(&run.start)) && !self.runs.iter().any(mesh::is_verdict);
         worst.unwrap_or(match self.writer {
+            _ if self.searches.has_found_nothing() => Outcome::Missed,
+            _ if !self.gaps.is_empty() => Outcome::CutOff,
             WriterState::Running => Outcome::Running,
-            WriterState::Absent if lacks_mesh_verdict || self.searches.is_unfinished => Outcome::CutOff,
             WriterState::Absent => Outcome::Passed,
         })
+    }
+
+    pub fn is_being_written(&self) -> bool {
+        self.writer == WriterState::Running
+    }
+
+    /// The kernel of the first run that names it.
+    pub fn kernel(&self) -> Option<&str> {
+        self.runs.iter().find_map(|run| run.start.local.kernel.as_deref())
     }
 
     /// Each named flow is a point of its own.

@@ -82,6 +82,13 @@ impl<'a> Point<'a> {
         self.counted().iter().map(|run| run.figures.get(metric)).collect()
     }
 
+    /// Does the same for the figures of both ends together, but gives `None` if no run counts.
+    pub fn values_of_both_ends(&self, metric: Metric) -> Option<Vec<f64>> {
+        let values: Option<Vec<_>> =
+            self.counted().iter().map(|run| run.figures.of_both_ends(metric)).collect();
+        values.filter(|values| !values.is_empty())
+    }
+
     pub fn sample(&self, metric: Metric) -> Option<Sample> {
         Sample::of(&self.values(metric)?)
     }

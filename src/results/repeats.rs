@@ -5,7 +5,7 @@ use crate::results::run::Outcome;
 use crate::stats::sample::{Percent, Sample};
 
 /// Fewer runs agree by luck too often for their interval to be trusted.
-const FEWEST_AUTO: usize = 5;
+pub const FEWEST_AUTO: usize = 5;
 /// More runs will not cure a point that has failed this often.
 const MOST_FAILURES: usize = 3;
 
@@ -25,6 +25,14 @@ impl Repeats {
     pub fn most(self) -> u32 {
         let (Self::Fixed(most) | Self::Auto { most, .. }) = self;
         most
+    }
+
+    /// The runs that a point is sure to get, unless they fail.
+    pub fn fewest(self) -> u32 {
+        match self {
+            Self::Fixed(count) => count,
+            Self::Auto { most, .. } => most.min(FEWEST_AUTO as u32),
+        }
     }
 
     pub fn is_done(self, tally: &Tally) -> bool {

@@ -7,8 +7,8 @@ use super::figures::RunFigures;
 use super::intervals::{IntervalFigures, Timeline};
 use super::suite::StartedTest;
 use super::{fields, mesh};
-use crate::record::test::{SUITE, TestRecord};
-use crate::record::{Event, Fields, Start, Summary};
+use crate::record::test::{SUITE, TestRecord, TestResult};
+use crate::record::{Event, EventKind, Fields, Start, Summary};
 use crate::util::failure::Status;
 use crate::util::text::plural;
 
@@ -37,8 +37,8 @@ pub enum Outcome {
 impl Outcome {
     pub fn of(summary: &Summary) -> Self {
         match summary.status {
-            _ if summary.ok => Self::Passed,
-            _ if summary.faults.any() => Self::Failed,
+            _ if recorded_failure(summary).is_some() => Self::Failed,
+            Status::OK if summary.ok && summary.error.is_none() => Self::Passed,
             // A suite has this status when it could test nothing.
             Status::MISSED if summary.tests.is_none() => Self::Missed,
             status if status.is_signal() => Self::Interrupted,
@@ -65,6 +65,21 @@ impl Outcome {
     pub fn is_complete(self) -> bool {
         matches!(self, Self::Passed | Self::Missed)
     }
+}
+
+/// What a summary holds that no sound run has, whatever its `ok` says.
+fn recorded_failure(summary: &Summary) -> Option<String> {
+    let ends = [summary].into_iter().chain(summary.peer.as_deref());
+    let mut faults = ends.flat_map(|end| end.flows.iter().map(|flow| &flow.faults).chain([&end.faults]));
+    if let Some(faults) = faults.find(|faults| faults.any()) {
+        return Some(format!("found {faults}"));
+    }
+    let failed_tests = summary.tests.map(|tests| tests.fail).filter(|failed| *failed > 0);
+    let failed_peer =
+        summary.peer.as_deref().filter(|peer| summary.ok && Outcome::of(peer) == Outcome::Failed);
+    failed_tests
+        .map(|failed| format!("{} failed", plural(failed, "test")))
+        .or_else(|| failed_peer?.error.clone())
 }
 
 /// Most links of a mesh are thinned, and share a `start` and a `summary` that hold little. Whatever looks
@@ -102,7 +117,7 @@ impl RecordedRun {
             line,
             options_digest: fields::digest(&start.options),
             figures: RunFigures::of(&start, &summary, outcome),
-            error: summary.error.clone(),
+            error: summary.error.clone().or_else(|| recorded_failure(&summary)),
             start: start.into(),
             summary: summary.into(),
             outcome,
@@ -113,6 +128,18 @@ impl RecordedRun {
             tests: Vec::new(),
             started_test: None,
             flows: Vec::new(),
+        }
+    }
+
+    /// Fails a run whose summary says that it was sound, if a fault or a failed test was recorded before that.
+    pub fn heed_records(&mut self) {
+        let fault = self.events.iter().find(|event| matches!(event.kind, EventKind::Fault { .. }));
+        let test = self.tests.iter().find(|test| test.result == TestResult::Fail);
+        let cause =
+            fault.map(|event| event.text.clone()).or(test.map(|test| format!("{} failed", test.name)));
+        if cause.is_some() && self.outcome.is_complete() {
+            self.outcome = Outcome::Failed;
+            self.error = cause;
         }
     }
 

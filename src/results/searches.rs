@@ -16,6 +16,11 @@ pub struct Searches {
 }
 
 impl Searches {
+    /// Whether any search ended without a rate that meets its gates.
+    pub fn has_found_nothing(&self) -> bool {
+        self.results.iter().any(|(found, _)| found.rate.is_none())
+    }
+
     /// The rates found at each point, which is named. Several are repeats, and "no rate" counts as zero.
     fn by_point(&self) -> Vec<(&FoundRate, Vec<f64>)> {
         let mut points: Vec<(&FoundRate, Vec<f64>)> = Vec::new();

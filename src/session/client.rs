@@ -10,7 +10,7 @@ use crate::control::{ConnectOptions, Peer, needs_our_peer};
 use crate::host;
 use crate::host::net;
 use crate::output::Reporter;
-use crate::record::{Role, Start, Summary, fields_of};
+use crate::record::{Role, Start, Summary, SweepPosition, fields_of};
 use crate::session::handshake::dial::dial;
 use crate::stress::plan::Plan;
 use crate::supervisor::Session;
@@ -78,7 +78,8 @@ fn run_all<T: Test>(session: &mut Session<'_>, job: &Job<T>) -> Result<()> {
             return Err(Failure::interrupted(signal));
         }
         total += 1;
-        let summary = run_one(session, job, &run);
+        let position = SweepPosition { run: total, planned: total + order.runs_sure_to_follow() };
+        let summary = run_one(session, job, &run, (!job.sweep.is_single()).then_some(position));
         match order.finish_run(&summary, session.reporter) {
             Err(failure) if job.sweep.is_single() || failure.status().is_signal() => return Err(failure),
             Err(failure) if !session.peer.will_stay() => {
@@ -106,12 +107,22 @@ fn run_all<T: Test>(session: &mut Session<'_>, job: &Job<T>) -> Result<()> {
     ))
 }
 
-fn run_one<T: Test>(session: &mut Session<'_>, job: &Job<T>, run: &NextRun) -> Summary {
+fn run_one<T: Test>(
+    session: &mut Session<'_>,
+    job: &Job<T>,
+    run: &NextRun,
+    sweep: Option<SweepPosition>,
+) -> Summary {
     let &NextRun { ref point, repeat, search, .. } = run;
     let test = at_point(&job.test, &run.options);
     let options = fields_of(test.as_ref().unwrap_or(&job.test));
-    let start =
-        Start { point: point.clone(), repeat, search, ..session.start(job.test.name(), options.clone()) };
+    let start = Start {
+        point: point.clone(),
+        repeat,
+        sweep,
+        search,
+        ..session.start(job.test.name(), options.clone())
+    };
     // Every field is spelled out, so that a new one cannot be added without a look at `requires`.
     let offer = Offer {
         version: channel::VERSION,
@@ -125,6 +136,7 @@ fn run_one<T: Test>(session: &mut Session<'_>, job: &Job<T>, run: &NextRun) -> S
         label: start.label.clone(),
         point: point.clone(),
         repeat,
+        sweep,
         transport: String::new(),
     };
     test.and_then(|test| test.run(session, start.clone(), offer))

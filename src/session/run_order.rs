@@ -31,6 +31,9 @@ pub trait RunOrder {
     /// Takes the summary of a run, and fails if that run is to count against the command.
     fn finish_run(&mut self, summary: &Summary, reporter: &mut Reporter) -> Result<()>;
 
+    /// How many runs will follow the one that was named last, whatever they measure.
+    fn runs_sure_to_follow(&self) -> usize;
+
     /// The number of runs, if that is known beforehand.
     fn planned(&self) -> Option<usize> {
         None
@@ -68,6 +71,12 @@ impl RunOrder for Rounds {
         self.points[self.turn].1.add(summary);
         self.turn += 1;
         summary.verdict()
+    }
+
+    fn runs_sure_to_follow(&self) -> usize {
+        let open = self.points.iter().filter(|(_, tally)| !self.repeats.is_done(tally));
+        let left = open.map(|(_, tally)| self.repeats.fewest().saturating_sub(tally.runs).max(1) as usize);
+        left.sum::<usize>().saturating_sub(1)
     }
 
     fn planned(&self) -> Option<usize> {

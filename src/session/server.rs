@@ -170,6 +170,7 @@ fn serve_offer(session: &mut Session<'_>, offer: &Offer, config: ServerConfig) -
         label: start.label.or(offer.label.clone()),
         point: offer.point.clone(),
         repeat: offer.repeat,
+        sweep: offer.sweep,
         ..start
     };
     start.peer.learn(&offer.host);

@@ -8,7 +8,7 @@ use crate::output::sweep_table::SweepTable;
 use crate::record::Fields;
 use crate::results::repeats::Repeats;
 use crate::util::failure::{Result, require, require_or};
-use crate::util::units::{parse_number, parse_rate};
+use crate::util::units::{doubling, parse_number, parse_rate};
 use crate::worker::Schedule;
 
 const MOST_RUNS: usize = 100_000;
@@ -47,16 +47,6 @@ impl Axis {
         }
         Ok(Self { key: (*key).into(), values })
     }
-}
-
-/// It ends at `last` even if doubling does not land there.
-pub fn doubling(first: u64, last: u64) -> Result<impl Iterator<Item = u64>, String> {
-    if first > last {
-        return Err("a range must go upwards".into());
-    }
-    Ok(std::iter::successors(Some(first), move |value| {
-        (*value < last).then(|| value.saturating_mul(2).clamp(1, last))
-    }))
 }
 
 #[derive(Clone, Debug)]

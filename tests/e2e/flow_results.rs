@@ -74,9 +74,15 @@ fn compare_finds_the_loss_of_a_small_flow_that_the_total_hides() {
             record["flows"][1]["rate"] = (record["flows"][1]["rate"].as_f64().unwrap() / 2.0).into();
         }
     });
+    for file in [&before, &after] {
+        std::fs::write(file, std::fs::read(file).unwrap().repeat(2)).unwrap();
+    }
     run(&format!("compare {before} {before} --fail-on-regression 2")).is_healthy().prints("stress flow=bulk");
     let worse = run(&format!("compare {before} {after} --fail-on-regression 2"));
-    assert!(!worse.exits(4).complains("stress flow=small rate -50.0%").stderr.contains("bulk"), "{worse}");
+    assert!(
+        !worse.exits(4).complains("stress flow=small two-way rate -50.0%").stderr.contains("bulk"),
+        "{worse}"
+    );
 
     local(&format!("--output {deeper}"), &[&format!("{BULK} -d 2"), SMALL]).is_healthy();
     run(&format!("compare {before} {deeper}")).exits(0).complains("the options differ: bulk.depth");

@@ -128,7 +128,7 @@ fn a_sweep_is_drawn_and_compared_from_its_own_file() {
     support::run(&format!("report {file} -o {page}")).is_healthy();
     let html = read_to_string(page).unwrap();
     assert!(html.contains("<svg") && html.contains("&lt;b&gt;old") && !html.contains("<b>old"));
-    support::run(&format!("compare {file} {file} --fail-on-regression 1")).exits(0).prints("128");
+    support::run(&format!("compare {file} {file}")).exits(0).prints("128");
 }
 
 #[test]

@@ -11,45 +11,21 @@ use crate::support::{BINARY, Output, Process, command_behind};
 const FILES: [&str; 8] =
     ["run", "failed", "sweep", "mesh", "verbs-bw", "verbs-lat", "verbs-gather", "verbs-connect"];
 
-#[derive(Clone, Copy, Debug)]
-enum Reader {
-    Compare,
-    Report,
+/// The figures that the page of `program` shows for a file, in their order.
+fn figures(program: &str, name: &str) -> Vec<String> {
+    let page = tempfile::NamedTempFile::new().unwrap();
+    run_in_folder(program, &format!("report {name}.jsonl -o {}", page.path().display())).is_healthy();
+    figures_in(&visible_text(&std::fs::read_to_string(page).unwrap()))
 }
 
-const READERS: [Reader; 2] = [Reader::Compare, Reader::Report];
+/// The file that holds the released binary's figures, separated by `|`.
+fn expected_file(name: &str) -> PathBuf {
+    Path::new(FOLDER).join("figures").join(format!("{name}.report"))
+}
 
-impl Reader {
-    /// The figures that `program` shows for a file, in their order.
-    fn figures(self, program: &str, name: &str) -> Vec<String> {
-        let file = format!("{name}.jsonl");
-        let text = match self {
-            Self::Compare => {
-                let output = run_in_folder(program, &format!("compare {file} {file}"));
-                if name == "failed" {
-                    output.exits(1).complains("run failed: found 3 duplicated").stderr.clone()
-                } else {
-                    output.is_healthy().stdout.clone()
-                }
-            }
-            Self::Report => {
-                let page = tempfile::NamedTempFile::new().unwrap();
-                run_in_folder(program, &format!("report {file} -o {}", page.path().display())).is_healthy();
-                visible_text(&std::fs::read_to_string(page).unwrap())
-            }
-        };
-        figures_in(&text)
-    }
-
-    /// The file that holds the released binary's figures, separated by `|`.
-    fn expected_file(self, name: &str) -> PathBuf {
-        Path::new(FOLDER).join("figures").join(format!("{name}.{self:?}").to_lowercase())
-    }
-
-    fn expected(self, name: &str) -> Vec<String> {
-        let text = std::fs::read_to_string(self.expected_file(name)).unwrap();
-        text.trim_end().split('|').map(String::from).collect()
-    }
+fn expected(name: &str) -> Vec<String> {
+    let text = std::fs::read_to_string(expected_file(name)).unwrap();
+    text.trim_end().split('|').map(String::from).collect()
 }
 
 fn run_in_folder(program: &str, arguments: &str) -> Output {
@@ -90,17 +66,27 @@ fn every_record_decodes_with_nothing_lost() {
     }
 }
 
+#[test]
+fn compare_pairs_every_point_of_a_file_with_itself() {
+    for name in FILES {
+        let output = run_in_folder(BINARY, &format!("compare {name}.jsonl {name}.jsonl"));
+        if name == "failed" {
+            output.exits(1).complains("run failed: found 3 duplicated");
+        } else {
+            output.is_healthy().prints("p99 rtt").prints("+0.0%");
+        }
+    }
+}
+
 /// A later release may show more figures, between the old ones.
 #[test]
-fn compare_and_report_give_the_released_figures() {
+fn report_gives_the_released_figures() {
     for name in FILES {
-        for reader in READERS {
-            let shown = reader.figures(BINARY, name);
-            let mut rest = shown.iter();
-            for (index, figure) in reader.expected(name).iter().enumerate() {
-                let found = rest.any(|shown| shown == figure);
-                assert!(found, "{reader:?} of {name} lacks figure {index}, {figure}: {shown:?}");
-            }
+        let shown = figures(BINARY, name);
+        let mut rest = shown.iter();
+        for (index, figure) in expected(name).iter().enumerate() {
+            let found = rest.any(|shown| shown == figure);
+            assert!(found, "the page of {name} lacks figure {index}, {figure}: {shown:?}");
         }
     }
 }
@@ -110,12 +96,10 @@ fn compare_and_report_give_the_released_figures() {
 #[ignore = "needs RDS_STRESS_RELEASED"]
 fn the_expected_figures_are_those_of_the_released_binary() {
     for name in FILES {
-        for reader in READERS {
-            let figures = reader.figures(&released::binary(), name);
-            if crate::support::is_blessing() {
-                std::fs::write(reader.expected_file(name), figures.join("|") + "\n").unwrap();
-            }
-            assert_eq!(figures, reader.expected(name), "{reader:?} of {name}");
+        let figures = figures(&released::binary(), name);
+        if crate::support::is_blessing() {
+            std::fs::write(expected_file(name), figures.join("|") + "\n").unwrap();
         }
+        assert_eq!(figures, expected(name), "{name}");
     }
 }

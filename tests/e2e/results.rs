@@ -3,6 +3,7 @@
 
 mod compare;
 mod fabric;
+mod gate;
 mod large_mesh;
 mod page;
 mod reading;
@@ -39,6 +40,11 @@ fn rds_stress(line: &str, a: impl AsRef<[u8]>, b: impl AsRef<[u8]>) -> Finished 
 #[track_caller]
 fn has(text: &str, part: &str) {
     assert!(text.contains(part), "no {part:?} in:\n{text}");
+}
+
+/// The text with single spaces between its words, however it was aligned and wrapped.
+fn words(text: &str) -> String {
+    Vec::from_iter(text.split_whitespace()).join(" ")
 }
 
 /// One run for each rate; a negative rate is a run that failed.

@@ -131,10 +131,10 @@ fn found_with_the_repeats_asked_for(
     row: fn(&Assessment) -> &Row,
 ) -> f64 {
     share(format!("{host:?}, first {first}, {slowed} slowed"), 400, |rng| {
-        let Verdict::CannotTell { repeats } = row(&host.compare(rng, [first; 2], slowed)).verdict else {
-            return None;
-        };
-        Some(row(&host.compare(rng, [repeats.unwrap() as usize; 2], slowed)).verdict == Verdict::Worse)
+        let few = host.compare(rng, [first; 2], slowed);
+        let open = Some(row(&few)).filter(|row| row.verdict.is_inconclusive())?;
+        let repeats = open.change.repeats_to_show(DEFAULT_THRESHOLD, few.tested).unwrap();
+        Some(row(&host.compare(rng, [repeats as usize; 2], slowed)).verdict.is_loss())
     })
 }
 
@@ -161,9 +161,20 @@ fn the_interval_of_the_geometric_mean_holds_the_truth_even_when_rounds_drift() {
     for drift in [0.0, 0.05] {
         let host = Host { points: 8, noise: 0.02, drift };
         let held = share(format!("{host:?}"), 1000, |rng| {
-            let [low, high] = mean_rate(&host.compare(rng, [5, 5], 8)).change.uncertainty?.interval;
-            Some((low..=high).contains(&-2.0))
+            let change = mean_rate(&host.compare(rng, [5, 5], 8)).change.clone();
+            Some((change.percent + 2.0).abs() <= change.uncertainty?.half_width.0)
         });
         assert!((0.94..0.995).contains(&held), "{host:?}: {held}");
+    }
+}
+
+#[test]
+fn a_loss_as_large_as_the_limit_is_seldom_shown_to_be_within_it() {
+    for repeats in [[2, 2], [5, 5], [3, 12], [30, 30]] {
+        let host = Host { points: 1, noise: 0.02, drift: 0.0 };
+        let passed = share(format!("a loss at the limit, {repeats:?}"), 1000, |rng| {
+            Some(rate_at_first_point(&host.compare(rng, repeats, 1)).change.loses_at_most(DEFAULT_THRESHOLD))
+        });
+        assert!(passed <= 0.04, "{repeats:?}: {passed}");
     }
 }

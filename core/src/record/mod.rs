@@ -97,6 +97,9 @@ pub struct Start {
     /// Which repetition of its point this run is, from 1.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub repeat: Option<u32>,
+    /// In a command that makes several runs, how far it has come.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sweep: Option<SweepPosition>,
     /// With `--find-rate`, the part that this run plays in the search.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub search: Option<search::SearchStep>,
@@ -104,6 +107,16 @@ pub struct Start {
     pub command_line: Vec<String>,
     pub local: Host,
     pub peer: Host,
+}
+
+/// A file whose last run of a sweep has `run` below `planned` was cut off between two runs.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SweepPosition {
+    /// It counts from 1.
+    pub run: usize,
+    /// The runs that are sure to be made. With `--repeat auto` or `--find-rate` it grows as they go.
+    pub planned: usize,
 }
 
 /// One end of a run. Only the address of a C peer is known.

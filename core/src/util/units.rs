@@ -112,6 +112,16 @@ pub mod seconds {
     }
 }
 
+/// The values of a range in a sweep. It ends at `last` even if doubling does not land there.
+pub fn doubling(first: u64, last: u64) -> Result<impl Iterator<Item = u64>, String> {
+    if first > last {
+        return Err("a range must go upwards".into());
+    }
+    Ok(std::iter::successors(Some(first), move |value| {
+        (*value < last).then(|| value.saturating_mul(2).clamp(1, last))
+    }))
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

@@ -6,8 +6,7 @@ use maud::{Markup, html};
 
 use super::ShownFile;
 use super::markup::{list, table};
-use crate::output::change_table::{remark, scope_words};
-use crate::results::assessment::{Assessment, DEFAULT_THRESHOLD, Row, Scope};
+use crate::results::assessment::{Assessment, DEFAULT_THRESHOLD, Row};
 use crate::results::change::Change;
 use crate::results::comparison::{Comparison, PointPair};
 use crate::results::searches;
@@ -21,11 +20,11 @@ pub fn draw(baseline: &ShownFile, candidate: &ShownFile) -> Markup {
     let assessment = Assessment::new(&figures, DEFAULT_THRESHOLD);
     // A long table is cut short, and the means must not go with its end.
     let mut sections = Vec::from_iter(&assessment.sections);
-    sections.sort_by_key(|section| matches!(section.scope, Scope::Point { .. }));
+    sections.sort_by_key(|section| section.is_point());
     let mut rows = Vec::new();
     for section in sections {
-        let mut name = format!("{}, {}", section.name, scope_words(section.scope));
-        for row @ Row { change, .. } in &section.rows {
+        let mut name = format!("{}, {}", section.name, section.scope.words());
+        for Row { change, verdict } in &section.rows {
             let [before, after] = change.show_sides();
             let (metric, percent, interval) =
                 (change.metric.full_name(), change.show_percent(), change.show_interval());
@@ -36,7 +35,7 @@ pub fn draw(baseline: &ShownFile, candidate: &ShownFile) -> Markup {
                 after,
                 percent,
                 interval,
-                remark(row, DEFAULT_THRESHOLD),
+                verdict.words().into(),
             ]);
         }
     }
@@ -46,7 +45,7 @@ pub fn draw(baseline: &ShownFile, candidate: &ShownFile) -> Markup {
         (list("doubts", comparison.caveats(), 12))
         @if !rows.is_empty() {
             (table(&["", "", "before", "after", "change", "95% interval", ""], 2, &rows))
-            p.aside { (assessment.closing_sentences().join(" ")) }
+            p.aside { (assessment.conclusion()) }
         }
         @if !sides.is_empty() {
             (table(&["", "", "before", "after"], 2, &sides))

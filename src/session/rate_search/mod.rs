@@ -202,6 +202,10 @@ impl RunOrder for RateSearch {
     }
 
     /// A missed gate is what the search looks for. A run that breaks ends the search at its point.
+    fn runs_sure_to_follow(&self) -> usize {
+        self.points.len().saturating_sub(1)
+    }
+
     fn finish_run(&mut self, summary: &Summary, reporter: &mut Reporter) -> Result<()> {
         if !Outcome::of(summary).is_complete() {
             self.advance();

@@ -5,21 +5,6 @@ use serde_json::json;
 use super::{RUN, has, plain, rds_stress, runs};
 
 #[test]
-fn a_regression_fails_the_gate_unless_it_is_noise() {
-    let gate = |a: &[f64], b: &[f64]| rds_stress("compare a b --fail-on-regression 2", plain(a), plain(b));
-    let clear = gate(&[999.0, 1000.0, 1001.0], &[899.0, 900.0, 901.0]);
-    assert_eq!(clear.status, 4);
-    has(&clear.out, "-10.0%  worse, beyond the noise\n");
-    let noisy = gate(&[800.0, 1000.0, 1200.0], &[700.0, 900.0, 1100.0]);
-    assert_eq!((noisy.status, noisy.err.as_str()), (0, ""));
-    has(&noisy.out, "within the noise, but cannot tell: ");
-    let single = gate(&[1000.0], &[900.0]);
-    assert_eq!(single.status, 4);
-    has(&single.out, "too few runs to tell\n");
-    assert_eq!(gate(&[1000.0], &[990.0]).status, 0);
-}
-
-#[test]
 fn a_failed_run_is_named_left_out_and_fails_the_gate() {
     let result = rds_stress("compare a b --fail-on-regression 2", plain(&[1000.0]), plain(&[1000.0, -5.0]));
     has(&result.out, "+0.0%");

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{has, rds_stress};
+use super::{has, rds_stress, words};
 
 fn run(test: &str, point: Value, mut options: Value, rate: f64, p50: f64) -> String {
     options.as_object_mut().unwrap().extend(point.as_object().unwrap().clone());
@@ -21,10 +21,6 @@ fn rds(options: Value) -> String {
 
 fn verbs(test: &str, options: Value, rate: f64) -> String {
     [1024, 4096].map(|size| run(test, json!({"size": size}), options.clone(), rate, 20.0)).concat()
-}
-
-fn words(text: &str) -> String {
-    Vec::from_iter(text.split_whitespace()).join(" ")
 }
 
 #[test]

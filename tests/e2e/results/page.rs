@@ -123,7 +123,10 @@ fn a_degraded_mesh_opens_the_page_and_its_hosts_are_grouped_by_hardware() {
 #[test]
 fn every_link_of_a_mesh_keeps_its_figures_and_options() {
     let result = rds_stress("compare a b", mesh(Value::Null, 100.0), mesh(Value::Null, 110.0));
-    assert_eq!((result.out.matches("100/s  110/s").count(), result.err.as_str()), (6, ""));
+    assert_eq!(
+        (super::words(&result.out).matches("each: rate 100/s 110/s").count(), result.err.as_str()),
+        (6, "")
+    );
     let deeper = mesh(Value::Null, 100.0);
     let (whole, last) = deeper.rsplit_once("\"depth\":4").unwrap();
     has(&rds_stress("compare a b", &deeper, format!("{whole}\"depth\":9{last}")).err, "depth 4 against 9");
@@ -151,6 +154,6 @@ fn runs_whose_options_all_differ_are_paired_by_their_values_and_drawn_within_bou
         };
         String::from_iter((1..=600).map(run))
     };
-    assert_eq!(rds_stress("compare a b", file("old"), file("new")).out.matches(" 1:1 ").count(), 600);
+    assert_eq!(rds_stress("compare a b", file("old"), file("new")).out.matches("1 run each").count(), 600);
     has(&rds_stress("report a -o -", file("old"), "").out, "The first 24 of 600 lines.");
 }

@@ -10,7 +10,7 @@ use super::{Finished, RUN, has, rds_stress};
 fn every_way_of_keeping_json_reads_the_same() {
     let records: Vec<Value> = RUN.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     let expected = rds_stress("compare a b", RUN, RUN).out;
-    has(&expected, "50,000/s");
+    has(&expected, "100,000/s");
     for kept in [
         format!("\u{feff}{}", RUN.replace('\n', "\r\n\r\n")).into_bytes(),
         records.iter().map(|record| format!("{record:#}\n")).collect::<String>().into_bytes(),

@@ -34,7 +34,7 @@ fn verdict(log: &str) -> String {
 #[test]
 fn saved_tables_compare_by_their_mean_with_a_warning() {
     let result = rds_stress("compare a b", CLASSIC.repeat(2), RUN);
-    for part in ["2:1", "47.00/s", "mean rtt", "164 ms"] {
+    for part in ["2 runs against 1", "90.00/s", "mean rtt", "164 ms"] {
         has(&result.out, part);
     }
     has(&result.err, "not all options were recorded");
@@ -123,7 +123,7 @@ fn a_prefix_keeps_the_lines_of_hosts_apart() {
 fn averages_from_several_files_are_repeats() {
     let log =
         String::from_iter([1, 2].map(|run| format!("run{run}.log:{}  (average)\n", row(1000, 1087, 0))));
-    has(&rds_stress("compare a b", &log, &log).out, "2:2");
+    has(&rds_stress("compare a b", &log, &log).out, "2 runs each");
 }
 
 #[test]
@@ -163,7 +163,7 @@ fn error_text_of_either_tool_decides_the_run_that_it_follows() {
     {
         let result = rds_stress("compare a b", log, &sound);
         has(&result.err, expected);
-        has(&result.out, "1:1  rate       900/s");
+        has(&result.out, "1 run each:\ntwo-way rate  1,800/s");
     }
 }
 
@@ -207,7 +207,7 @@ fn repeats_stay_repeats_under_counters_times_and_other_ports() {
         ["$ for i in 1 2; do rds-stress -s a -d 4; done\n", ""],
     ] {
         let log = [above[0], &average(1000, 1087, 0), above[1], &average(1200, 1090, 0)].concat();
-        has(&rds_stress("compare a b", &log, &log).out, "2:2");
+        has(&rds_stress("compare a b", &log, &log).out, "2 runs each");
     }
 }
 
@@ -239,10 +239,14 @@ fn our_own_notices_are_no_headings() {
     ] {
         let log = format!("{run}\n{notice}\n{run}");
         let result = rds_stress("compare a b", &log, &log);
-        assert!(result.out.contains("2:2") && !result.out.contains("heading"), "{notice}\n{}", result.out);
+        assert!(
+            result.out.contains("2 runs each") && !result.out.contains("heading"),
+            "{notice}\n{}",
+            result.out
+        );
     }
     let log = table(&[900, 900]).replace(RULE, &format!("--- link down ---\n{RULE}")) + &table(&[900]);
-    has(&rds_stress("compare a b", &log, &log).out, "2:2");
+    has(&rds_stress("compare a b", &log, &log).out, "2 runs each");
 }
 
 #[test]
@@ -268,9 +272,9 @@ fn an_average_is_taken_without_its_tag_or_wrapped() {
         format!("{summary_only}(average)\n"),
         format!("$ rds-stress -s peer -t2 -z\n{summary_only}"),
     ] {
-        let result = rds_stress("compare a b --fail-on-regression 0", &whole, &kept);
+        let result = rds_stress("compare a b", &whole, &kept);
         assert_eq!((result.status, result.err.lines().count()), (0, 1), "{kept}{}", result.err);
-        has(&result.out, "1,101/s  1,101/s");
+        has(&result.out, "2,202/s  2,202/s");
     }
     has(&verdict(&summary_only), "cut off");
 }

@@ -52,7 +52,10 @@ fn report_and_compare_go_by_the_result_and_not_by_the_trials() {
     let page = support::run(&format!("report {whole} -o -"));
     page.is_healthy().prints("<strong>passed</strong>").prints("within the gates: 4.00/s").prints("by rate");
     support::run(&format!("report --text {whole}")).prints("PASSED").prints("within the gates: 4.00/s");
-    support::run(&format!("compare {whole} {whole} --fail-on-regression 2")).exits(0).prints("highest rate");
+    let gate = format!("compare {whole} {whole} --fail-on-regression 2");
+    support::run(&gate).exits(4).complains("one search says nothing about noise");
+    std::fs::write(&whole, std::fs::read(&whole).unwrap().repeat(2)).unwrap();
+    support::run(&gate).exits(0).prints("highest rate");
     support::run(&format!("compare {whole} {cut} --fail-on-regression 2"))
         .exits(4)
         .complains("did not finish");
