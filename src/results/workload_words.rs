@@ -68,7 +68,7 @@ fn describe_test(test: &str, points: &[&Point]) -> String {
 /// Writes a size without rounding it, as in "64 KiB" or "1500 B".
 fn exact_size(bytes: u64) -> String {
     let units = [(1 << 30, "GiB"), (1 << 20, "MiB"), (1 << 10, "KiB")];
-    let (size, unit) = units.into_iter().find(|(size, _)| bytes % size == 0).unwrap_or((1, "B"));
+    let (size, unit) = units.into_iter().find(|(size, _)| bytes.is_multiple_of(*size)).unwrap_or((1, "B"));
     format!("{} {unit}", bytes / size)
 }
 
