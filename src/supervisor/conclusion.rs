@@ -1,196 +1,149 @@
 //! The one way out of a run. However its phases ended, this end writes its summary, exchanges it
-//! with the peer's, and judges both.
+//! with the peer's, and collects what speaks against either for the verdict.
 
-use super::drain::{Drain, SHORT_TIMEOUT};
+use std::time::Duration;
+
+use super::drain::Drain;
 use super::event_loop::Supervisor;
-use super::{tail, verdict};
+use super::evidence::{Capture, Subject};
+use super::run::Run;
+use super::verdict::{Ground, verdict};
+use super::watch::Input;
+use super::{SHORT_TIMEOUT, checks, path_trace, tail};
 use crate::control;
 use crate::control::channel::Message;
 use crate::output::Raw;
-use crate::record::{EventKind, FaultKind, Help, Record, Summary, Timestamp, Warning};
+use crate::record::{Record, Summary, Warning};
 use crate::stats::Counts;
-use crate::sys::time::Moment;
 use crate::util::failure::{Failure, FailureKind, Result};
 use crate::worker::parent_link::Phase;
-use std::time::Duration;
 
-impl Supervisor<'_, '_> {
-    pub fn conclude(&mut self, outcome: Result<Drain>) -> Summary {
-        let drain = *outcome.as_ref().unwrap_or(&Drain::Skipped);
-        if let Err(failure) = &outcome {
-            if self.evidence.all.is_empty()
-                && self.origin.is_some()
+pub fn conclude(supervisor: &mut Supervisor, outcome: Result<Drain>) -> Summary {
+    close_traffic(supervisor, &outcome);
+    let (mut summary, counts) = supervisor.summarise();
+    judge_this_end(supervisor, &mut summary, &outcome);
+    let shared = supervisor.watch().kernel_log().summary_for_peer(&summary);
+    let is_drained = outcome == Ok(Drain::Complete);
+    supervisor.run_mut().send(&Message::Result { summary: shared.into(), aborted: !is_drained });
+    // A peer that is settling, or waiting for a late message, needs our tasks until it has sent its result.
+    if outcome == Ok(Drain::Skipped) {
+        supervisor.run_mut().pool.shut_down();
+    }
+    if supervisor.run().session.peer.is_ours() {
+        receive_result(supervisor, &mut summary, is_drained);
+    }
+    supervisor.run_mut().pool.shut_down();
+    supervisor.observe(Input::Ended);
+    supervisor.watch().kernel_log().add_to(&mut summary, supervisor.run().profile);
+    tail::explain(&mut summary);
+    judge_run(supervisor, &mut summary, &counts);
+    supervisor.run_mut().session.reporter.record(&Record::Summary(summary.clone().into()), Raw::default());
+    summary
+}
+
+/// Lets the detectors finish what they have open.
+fn close_traffic(supervisor: &mut Supervisor, outcome: &Result<Drain>) {
+    match outcome {
+        Ok(Drain::Complete) => supervisor.observe(Input::Drained),
+        Ok(Drain::Skipped) => {}
+        Err(failure) => {
+            if supervisor.run().timeline.started.is_some()
                 && matches!(failure.kind, FailureKind::Failed | FailureKind::WorkerFrozen)
             {
-                self.capture_failure("failure", failure);
+                supervisor.capture(&Capture::of_failure(Subject::Failure, failure, supervisor.run()), None);
             }
             // The tasks keep their sockets, because closing one would cancel messages that are only late.
-            self.pool.begin_phase(Phase::Mute, self.now());
-            self.trace_paths();
+            supervisor.run().pool.begin_phase(Phase::Mute, supervisor.now());
+            path_trace::add_paths(supervisor);
         }
-        if drain == Drain::Complete {
-            self.stuck.close();
-        }
-        let aborts_soundly = outcome == Ok(Drain::Skipped);
-        let outcome = outcome.map(drop).and(self.settle_faults());
-        let outcome = outcome
-            .and(self.finish_kernel_log().inspect_err(|failure| self.capture_failure("kernel", failure)));
-        self.close_fault_log();
-        self.close_outages();
-        let (mut summary, counts) = self.summarise();
-        let own = outcome
-            .map_err(|failure| self.name_stopped_worker(failure))
-            .and_then(|()| self.judge_own(&mut summary, drain));
-        summary.set_verdict(own.as_ref().copied());
-        let aborted = drain == Drain::Skipped;
-        let shared = self.kernel_watch.summary_for_peer(&summary);
-        self.session.peer.send(&Message::Result { summary: shared.into(), aborted });
-        // A peer that is settling, or waiting for a late message, needs our tasks until it has sent its result.
-        if aborts_soundly {
-            self.pool.shut_down();
-        }
-        let agreed = self.exchange_results(&mut summary, drain);
-        self.pool.shut_down();
-        // Closing the sockets runs kernel code too.
-        let agreed = agreed.and(self.finish_kernel_log());
-        self.summarise_kernel_log(&mut summary);
-        self.report_outliers(Moment::NEVER);
-        tail::explain(&mut summary);
-        let sound = verdict::join(own, summary.peer.as_deref()).and(agreed);
-        let verdict = match self.signal() {
-            // Before any exchange there is nothing to call healthy or broken.
-            Some(signal) if self.started == Moment::NEVER => Err(signal.failure()),
-            Some(signal) if self.profile.schedule.is_bounded() => sound.and(Err(signal.failure())),
-            _ => sound.and_then(|()| self.session.preferences.check_gates(&mut summary, &counts)),
-        };
-        summary.set_verdict(verdict.as_ref().copied());
-        self.session.reporter.record(&Record::Summary(summary.clone().into()), Raw::default());
-        summary
     }
+    supervisor.read_workers();
+    supervisor.wait_regardless(supervisor.now() + SHORT_TIMEOUT, |run, watch| watch.faults().is_settled(run));
+    supervisor.poll_connection();
+    supervisor.run_mut().connection.stop_polling();
+    supervisor.observe(Input::Closing);
+}
 
-    /// Waits until the faults that have been counted have their right names and a description.
-    fn settle_faults(&mut self) -> Result<()> {
-        let is_settled = |run: &Self| {
-            !run.fault_log.has_pending()
-                && (run.fault_log.first.is_some() || !run.profile.classic || !run.faults().any())
-        };
-        self.read_workers()
-            .and(self.wait_regardless(self.now() + SHORT_TIMEOUT, is_settled))
-            .and(self.confirm_losses(Moment::NEVER))
+/// Gives the summary the verdict that the peer is told.
+fn judge_this_end(supervisor: &mut Supervisor, summary: &mut Summary, outcome: &Result<Drain>) {
+    let run = supervisor.run();
+    let first_fault = supervisor.watch().faults().first();
+    let mut found = checks::check_end(summary, run.profile, first_fault, run.interrupt());
+    match outcome {
+        Err(failure) => found.push((Ground::EndedRun, name_stopped_worker(run, failure.clone()))),
+        Ok(Drain::Skipped) if checks::measured_nothing(summary) => {
+            let failure = Failure::new("no exchange was completed in the measured time");
+            found.push((Ground::NothingMeasured, failure.cure("raise -T, or look for an outage")));
+        }
+        Ok(_) => {}
     }
+    let failures = supervisor.failures();
+    found.into_iter().for_each(|(ground, failure)| failures.add(ground, failure));
+    summary.set_verdict(verdict(failures, None).as_ref().copied());
+    // Every request was answered in the end, so the run was only shorter than a round trip.
+    if summary.ok && checks::measured_nothing(summary) {
+        summary.warnings.push(Warning::NothingMeasured);
+    }
+}
 
-    /// Reports the summary of the run up to now, which goes on.
-    pub fn report_so_far(&mut self) {
-        self.sampler.collect(&self.pool, self.figures);
-        let (mut summary, _) = self.summarise();
-        summary.ok = !summary.faults.any();
-        let phase = if self.is_measuring { "" } else { " (still warming up)" };
-        let text = crate::output::so_far::line(&summary) + phase;
-        self.report(EventKind::SoFar { summary: summary.into() }, self.now(), text);
+/// A stopped worker is the likely cause of a failure, whichever end noticed it and how.
+fn name_stopped_worker(run: &Run, failure: Failure) -> Failure {
+    match (run.pool.find_stopped(), failure.kind) {
+        (None, _) | (_, FailureKind::WorkerFrozen) => failure,
+        // The verdict adds the peer's failure to this one.
+        (Some(stopped), FailureKind::AtPeer) => Failure::of_kind(FailureKind::WorkerFrozen, stopped),
+        (Some(stopped), _) => Failure { cause: format!("{}; {stopped}", failure.cause), ..failure },
     }
+}
 
-    /// This end's summary without a verdict, and the counts behind each of its flows, named or not.
-    pub fn summarise(&mut self) -> (Summary, Vec<Counts>) {
-        let profile = self.profile;
-        let mut summary = Summary {
-            time: Timestamp::now(),
-            transport: Some(profile.transport.clone()),
-            target_rate: profile.target_rate,
-            network: self.network.as_ref().map(|meter| meter.growth()),
-            totals: self.totals(),
-            ..Summary::default()
-        };
-        let counts = self.sampler.summarise(&mut summary);
-        verdict::count_everything(&self.pool, self.pool.all(), &mut summary);
-        summary.faults = self.faults();
-        summary.evidence = self.evidence.all.clone();
-        let given = |help| {
-            if help == Help::Nudge { self.stuck.nudges } else { self.pool.total(|stats| &stats.help[help]) }
-        };
-        summary.help = Help::ALL
-            .into_iter()
-            .filter(|help| given(*help) > 0)
-            .map(|help| (help.name().into(), given(help)))
-            .collect();
-        // Pings, probes and timers that made no difference are only counted.
-        let suspicious = [Help::Nudge, Help::CongestionTimer, Help::ErrorPassedOver]
-            .into_iter()
-            .filter(|help| given(*help) > 0 && summary.faults.of(FaultKind::Stuck) == 0);
-        summary.warnings.extend(suspicious.map(|help| Warning::Helped { help, count: given(help) }));
-        self.summarise_connections(&mut summary);
-        self.summarise_kernel_log(&mut summary);
-        if self.origin.is_some() && !self.is_measuring {
-            summary.warnings.push(Warning::EndedInWarmup);
-        }
-        verdict::add_warnings(&mut summary, profile, self.sampler.rates[0]);
-        let counts = if profile.flows.is_empty() { vec![counts] } else { self.summarise_flows(&mut summary) };
-        self.figures.complete_summary(&mut summary, &self.pool);
-        (summary, counts)
+/// Adds the peer's summary to ours, and compares their totals.
+fn receive_result(supervisor: &mut Supervisor, summary: &mut Summary, is_drained: bool) {
+    let began = supervisor.now();
+    let deadline = began + control::TIMEOUT + supervisor.run().profile.schedule.stall_timeout;
+    // After a failure the peer is waited for only as long as it shows that it is alive.
+    let silence = if is_drained { Duration::MAX } else { SHORT_TIMEOUT };
+    supervisor.wait_regardless(deadline, |run, _| {
+        let is_silent = run.now() >= began.max(run.peer.last_message) + silence;
+        run.peer.result.is_some() || run.session.peer.is_lost() || is_silent
+    });
+    let run = supervisor.run_mut();
+    let Some(mut theirs) = run.peer.result.take() else {
+        run.session.peer.abandon();
+        return supervisor.failures().add(Ground::PeerLost, Failure::new("the peer sent no result"));
+    };
+    theirs.peer = None;
+    if is_drained
+        && !run.peer.aborted
+        && run.profile.balanced
+        && let Err(failure) = checks::compare_totals(summary, &theirs)
+    {
+        supervisor.failures().add(Ground::TotalsDiffer, failure);
     }
+    summary.peer = Some(theirs);
+    // The peer may have asked for evidence after this end had written its summary.
+    summary.evidence = supervisor.evidence().to_vec();
+}
 
-    fn judge_own(&self, summary: &mut Summary, drain: Drain) -> Result<()> {
-        let measured_nothing = summary.traffic.totals.acks_received + summary.traffic.totals.acks_sent == 0;
-        if let Some(signal) = self.signal()
-            && measured_nothing
-            && summary.traffic.seconds < 1.0
-            && !summary.faults.any()
-        {
-            return Err(signal.failure());
-        }
-        verdict::judge_own(summary, self.profile, self.fault_log.first.as_deref(), self.signal())?;
-        match drain {
-            _ if !measured_nothing => {}
-            // Every request was answered in the end, so the run was only shorter than a round trip.
-            Drain::Complete => summary.warnings.push(Warning::NothingMeasured),
-            Drain::Skipped => {
-                return Err(Failure::new("no exchange was completed in the measured time")
-                    .cure("raise -T, or look for an outage"));
-            }
-        }
-        Ok(())
+/// Gives the summary its final verdict.
+fn judge_run(supervisor: &mut Supervisor, summary: &mut Summary, counts: &[Counts]) {
+    let run = supervisor.run();
+    let preferences = run.session.preferences;
+    let signal = match run.interrupt() {
+        Some(signal) if run.timeline.started.is_none() => Some((Ground::SignalBeforeTraffic, signal)),
+        Some(signal) if run.profile.schedule.is_bounded() => Some((Ground::Signal, signal)),
+        // A signal is how an endless run ends.
+        _ => None,
+    };
+    let failures = supervisor.failures();
+    if let Some((ground, signal)) = signal {
+        failures.add(ground, signal.failure());
     }
-
-    /// A stopped worker is the likely cause of a failure, whichever end noticed it and how.
-    fn name_stopped_worker(&self, failure: Failure) -> Failure {
-        match (self.pool.find_stopped(), failure.kind) {
-            (None, _) | (_, FailureKind::WorkerFrozen) => failure,
-            // The peer's failure is added to this one when the verdicts are joined.
-            (Some(stopped), FailureKind::AtPeer) => Failure::of_kind(FailureKind::WorkerFrozen, stopped),
-            (Some(stopped), _) => Failure { cause: format!("{}; {stopped}", failure.cause), ..failure },
-        }
+    // The flows of a run that broke are not marked as having missed a gate.
+    if verdict(failures, summary.peer.as_deref()).is_ok()
+        && let Err(failure) = preferences.check_gates(summary, counts)
+    {
+        failures.add(Ground::Gate, failure);
     }
-
-    /// Gets the peer's summary, and says what it adds to the verdict.
-    fn exchange_results(&mut self, summary: &mut Summary, drain: Drain) -> Result<()> {
-        if !self.session.peer.is_ours() {
-            return Ok(());
-        }
-        let drained = drain == Drain::Complete;
-        let deadline = self.now() + control::TIMEOUT + self.profile.schedule.stall_timeout;
-        // After a failure the peer is waited for only as long as it shows that it is alive.
-        let silence = if drained { Duration::MAX } else { SHORT_TIMEOUT };
-        let (began, mut meanwhile) = (self.now(), Ok(()));
-        while self.peer_state.result.is_none()
-            && !self.session.peer.is_lost()
-            && let limit = deadline.min(began.max(self.last_message) + silence)
-            && self.now() < limit
-        {
-            // The consequences of a fault must not cost the peer's result, or the next run of a sweep.
-            let has_ended = |run: &Self| run.peer_state.result.is_some() || run.session.peer.is_lost();
-            meanwhile = meanwhile.and(self.wait_until(limit, has_ended).map(drop));
-        }
-        let Some(mut theirs) = self.peer_state.result.take() else {
-            self.session.peer.abandon();
-            return meanwhile.and(Err(Failure::new("the peer sent no result")));
-        };
-        theirs.peer = None;
-        let mut agreed = verdict::judge_peer(&theirs);
-        if drained && !self.peer_state.aborted && self.profile.balanced {
-            agreed = agreed.and_then(|()| verdict::compare_totals(summary, &theirs));
-        }
-        summary.peer = Some(theirs);
-        // The peer may have asked for evidence after this end had written its summary.
-        summary.evidence = self.evidence.all.clone();
-        agreed.and(meanwhile)
-    }
+    let verdict = verdict(failures, summary.peer.as_deref());
+    summary.set_verdict(verdict.as_ref().copied());
 }

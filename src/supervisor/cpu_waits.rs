@@ -1,44 +1,121 @@
 //! When the tasks of both ends were kept from running, and whether that explains a delay.
 //!
-//! Both parents note at every tick what their longest-waiting task met, and tell each other. The kernel counts
+//! Both parents note in every period what their longest-waiting task met, and tell each other. The kernel counts
 //! a wait when it ends, so one long wait shows whole in one span. Many short waits, which is what the run's own
 //! tasks cause each other on a busy host, are spread over the spans and explain no long delay.
 
 use std::collections::VecDeque;
 use std::ops::Range;
+use std::time::Duration;
 
+use super::watch::PERIOD;
+use crate::control::channel::Message;
+use crate::host::contention::{ContentionMeter, Reading, Steal};
 use crate::record::latency_causes::{Contention, CpuShortage, TailCause};
 use crate::sys::time::Moment;
+use crate::worker::WorkerId;
 
 /// These cover two minutes.
 const SPANS_KEPT: usize = 600;
 /// A span is longer than most delays, so a smaller share could as well have been lost before or after one.
 const LEAST_COVER: f64 = 0.8;
+/// With more tasks than this, reading them all in every period would disturb the run.
+const TASKS_PER_PERIOD: usize = 32;
+
+pub struct CpuWaits {
+    last_reading: Option<(Moment, Reading)>,
+    /// There is one for each flow, named or not.
+    flows: Vec<FlowWaits>,
+}
+
+impl CpuWaits {
+    /// `flows` are the workers of each flow.
+    pub fn new(flows: impl Iterator<Item = Range<usize>>) -> Self {
+        let flows = flows.map(|workers| FlowWaits { workers, ..FlowWaits::default() });
+        Self { last_reading: None, flows: flows.collect() }
+    }
+
+    pub fn flows(&self) -> &[FlowWaits] {
+        &self.flows
+    }
+
+    pub fn of(&self, worker: WorkerId) -> &FlowWaits {
+        self.flows.iter().find(|flow| flow.workers.contains(&worker.index())).unwrap_or(&self.flows[0])
+    }
+
+    pub fn is_due(&self, now: Moment) -> bool {
+        let tasks: usize = self.flows.iter().map(|flow| flow.workers.len()).sum();
+        let pause = PERIOD * (tasks / TASKS_PER_PERIOD) as u32;
+        self.last_reading.as_ref().is_none_or(|(time, _)| now >= *time + pause)
+    }
+
+    /// Notes what this end's tasks have met since the last call, and returns it as messages for the peer.
+    pub fn sample(&mut self, meter: &ContentionMeter, now: Moment) -> Vec<Message> {
+        let reading = meter.read(Steal::IfSeen);
+        let mut messages = Vec::new();
+        for (flow, waits) in self.flows.iter_mut().enumerate() {
+            if let Some((since, before)) = &self.last_reading
+                && let Some(contention) = reading.worst_since(before, waits.workers.clone())
+            {
+                waits.here.push(*since..now, contention);
+                messages.push(Message::Contention {
+                    flow,
+                    seconds: now.since(*since).as_secs_f64(),
+                    contention,
+                });
+            }
+        }
+        self.last_reading = Some((now, reading));
+        messages
+    }
+
+    /// Notes what the peer says of its last `seconds`.
+    pub fn add_peers(&mut self, flow: usize, seconds: f64, contention: Contention, now: Moment) {
+        let length = Duration::try_from_secs_f64(seconds).unwrap_or_default();
+        if let Some(waits) = self.flows.get_mut(flow) {
+            waits.at_peer.push(now.earlier_by(length)..now, contention);
+        }
+    }
+
+    /// Takes the median round trip of each flow in the last interval.
+    pub fn note_medians(&mut self, medians_us: impl Iterator<Item = Option<f64>>) {
+        for (flow, median_us) in self.flows.iter_mut().zip(medians_us) {
+            flow.median_us = median_us.or(flow.median_us);
+        }
+    }
+
+    /// The median round trip of the slowest flow, as far as it is known.
+    pub fn longest_median(&self) -> Duration {
+        Duration::from_micros(self.flows.iter().filter_map(|flow| flow.median_us).fold(0.0, f64::max) as u64)
+    }
+
+    /// Whether this host has answered, and never with the time that a task waited.
+    pub fn lacks_statistics(&self) -> bool {
+        let mut spans = self.flows.iter().flat_map(|flow| &flow.here.0).peekable();
+        spans.peek().is_some() && spans.all(|(_, it)| it.cpu_wait_seconds.is_none())
+    }
+}
 
 /// The waits of one flow. One flow's waits do not explain another's delays.
 #[derive(Default)]
 pub struct FlowWaits {
-    pub here: WaitHistory,
-    pub at_peer: WaitHistory,
+    workers: Range<usize>,
+    here: WaitHistory,
+    at_peer: WaitHistory,
     /// The median round trip of the last interval, in microseconds.
-    pub median_us: Option<f64>,
+    median_us: Option<f64>,
 }
 
 /// For each span of time, what the task that waited longest in it met.
 #[derive(Default)]
-pub struct WaitHistory(VecDeque<(Range<Moment>, Contention)>);
+struct WaitHistory(VecDeque<(Range<Moment>, Contention)>);
 
 impl WaitHistory {
-    pub fn push(&mut self, span: Range<Moment>, contention: Contention) {
+    fn push(&mut self, span: Range<Moment>, contention: Contention) {
         if self.0.len() == SPANS_KEPT {
             self.0.pop_front();
         }
         self.0.push_back((span, contention));
-    }
-
-    /// Whether the host has answered, and never with the time that a task waited.
-    pub fn lacks_waits(&self) -> bool {
-        !self.0.is_empty() && self.0.iter().all(|(_, it)| it.cpu_wait_seconds.is_none())
     }
 
     /// An end that has told nothing so far is not waited for.
@@ -102,7 +179,7 @@ mod tests {
         let waits = FlowWaits {
             here: history(7000, &[0.02, 0.02, 0.021]),
             at_peer: history(7000, &[0.02, 0.06, 0.02]),
-            median_us: None,
+            ..FlowWaits::default()
         };
         assert_eq!(waits.explanation(&span(250, 285)), Some((TailCause::PeerHost, CpuShortage::CpuWait)));
         assert_eq!(waits.explanation(&span(450, 460)), None);

@@ -3,11 +3,12 @@
 
 use std::time::Duration;
 
+use super::SHORT_TIMEOUT;
 use super::event_loop::Supervisor;
+use super::run::Run;
 use super::verdict::Interrupt;
 use crate::control;
 use crate::control::channel::Message;
-use crate::sys::time::Moment;
 use crate::util::failure::{Failure, Result};
 use crate::util::units::show_duration;
 use crate::worker::parent_link::Phase;
@@ -16,8 +17,9 @@ use crate::worker::parent_link::Phase;
 const C_LINGER: Duration = Duration::from_secs(1);
 /// A C peer cannot drain and compare totals, so all we can ask is that traffic moved this recently.
 const C_LAST_SECONDS: Duration = Duration::from_secs(5);
-/// The limit for a step that is worth only a short wait, such as a drain after a signal.
-pub const SHORT_TIMEOUT: Duration = Duration::from_secs(3);
+/// How long a drain may stand still once the user has repeated a signal.
+const AFTER_SECOND_SIGNAL: Duration = Duration::from_millis(500);
+const PROGRESS_CHECK: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Drain {
@@ -26,76 +28,84 @@ pub enum Drain {
     Skipped,
 }
 
-impl Supervisor<'_, '_> {
-    pub fn drain(&mut self) -> Result<Drain> {
-        let now = self.now();
-        self.session.peer.send(&Message::Stop { signal: self.signal().map(Interrupt::signal) });
-        if !self.session.peer.is_ours() {
-            return self.leave_c_peer(now).map(|()| Drain::Skipped);
-        }
-        // `--cancel-sent-to` skips the drain, so that there are sends to cancel.
-        if self.session.preferences.cancel_sent_to.is_some() && self.session.signals.interrupt().is_some() {
-            return Ok(Drain::Skipped);
-        }
-        self.last_progress = now;
-        // On a busy host a short run can be over before a worker has had the CPU to begin it.
-        self.drain_until("all tasks had started", |run| run.pool.all_have_read_command())?;
-        self.pool.begin_phase(Phase::Drain, self.now());
-        self.drain_until("this end's requests were answered", |run| run.pool.all_reached(Phase::Drain))?;
-        self.session.peer.send(&Message::Drained);
-        self.drain_until("the peer's requests were answered", |run| run.peer_state.drained)?;
-        self.pool.begin_phase(Phase::Settle, self.now());
-        self.drain_until("all sends had completed", |run| run.pool.all_reached(Phase::Settle))?;
-        Ok(if self.peer_state.aborted { Drain::Skipped } else { Drain::Complete })
+pub fn drain(supervisor: &mut Supervisor) -> Result<Drain> {
+    let run = supervisor.run_mut();
+    run.send(&Message::Stop { signal: run.interrupt().map(Interrupt::signal) });
+    if !run.session.peer.is_ours() {
+        return leave_c_peer(supervisor).map(|()| Drain::Skipped);
     }
+    // `--cancel-sent-to` skips the drain, so that there are sends to cancel.
+    if run.session.preferences.cancel_sent_to.is_some() && run.session.signals.interrupt().is_some() {
+        return Ok(Drain::Skipped);
+    }
+    // On a busy host a short run can be over before a worker has had the CPU to begin it.
+    drain_until(supervisor, "all tasks had started", |run| run.pool.all_have_read_command())?;
+    supervisor.run().pool.begin_phase(Phase::Drain, supervisor.now());
+    drain_until(supervisor, "this end's requests were answered", |run| run.pool.all_reached(Phase::Drain))?;
+    supervisor.run_mut().send(&Message::Drained);
+    drain_until(supervisor, "the peer's requests were answered", |run| run.peer.drained)?;
+    supervisor.run().pool.begin_phase(Phase::Settle, supervisor.now());
+    drain_until(supervisor, "all sends had completed", |run| run.pool.all_reached(Phase::Settle))?;
+    Ok(if supervisor.run().peer.aborted { Drain::Skipped } else { Drain::Complete })
+}
 
-    fn leave_c_peer(&mut self, now: Moment) -> Result<()> {
-        self.pool.begin_phase(Phase::Mute, now);
-        self.session.peer.abandon();
-        let idle = now.since(self.last_progress);
-        if self.profile.rdma {
-            self.wait_until(now + C_LINGER, |_| false)?;
+fn leave_c_peer(supervisor: &mut Supervisor) -> Result<()> {
+    let run = supervisor.run_mut();
+    let now = run.now();
+    let profile = run.profile;
+    run.pool.begin_phase(Phase::Mute, now);
+    run.session.peer.abandon();
+    let idle = now.since(run.timeline.last_progress);
+    if profile.rdma {
+        supervisor.wait_until(now + C_LINGER, |_| false)?;
+    }
+    // A slow pace has longer pauses than that by design.
+    let pause = profile.target_rate.map_or(0.0, |rate| 1.0 / rate);
+    if idle.as_secs_f64() >= C_LAST_SECONDS.as_secs_f64() + pause && supervisor.run().totals().exchanges() > 0
+    {
+        return Err(Failure::new(format!(
+            "stalled: no exchange was completed in the last {} of the run",
+            show_duration(idle)
+        )));
+    }
+    Ok(())
+}
+
+/// A drain may take as long as it keeps moving.
+fn drain_until(supervisor: &mut Supervisor, goal: &str, reached: impl Fn(&Run) -> bool) -> Result<()> {
+    let mut totals = supervisor.run().totals();
+    let mut since = supervisor.now();
+    while !supervisor.wait_until(supervisor.now() + PROGRESS_CHECK, |run| reached(run) || run.peer.aborted)? {
+        let run = supervisor.run();
+        if let Some(signal) = run.interrupt()
+            && run.session.signals.was_repeated()
+            && run.now() > since + AFTER_SECOND_SIGNAL
+        {
+            return Err(signal.failure());
         }
-        // A slow pace has longer pauses than that by design.
-        let pause =
-            self.profile.target_rate.map_or(Duration::ZERO, |rate| Duration::from_secs_f64(1.0 / rate));
-        if idle >= C_LAST_SECONDS + pause && self.totals().exchanges() > 0 {
+        let timeout = longest_standstill(run);
+        if std::mem::replace(&mut totals, run.totals()) != totals {
+            since = run.now();
+        } else if run.now() >= since + timeout {
             return Err(Failure::new(format!(
-                "stalled: no exchange was completed in the last {} of the run",
-                show_duration(idle)
+                "the final drain timed out: nothing moved for {} before {goal} ({} unanswered here)",
+                show_duration(timeout),
+                totals.requests_sent.saturating_sub(totals.acks_received)
             )));
         }
-        Ok(())
     }
+    Ok(())
+}
 
-    /// A drain may take as long as it keeps moving.
-    fn drain_until(&mut self, goal: &str, reached: impl Fn(&Self) -> bool) -> Result<()> {
-        let stall_timeout = self.profile.schedule.stall_timeout;
-        let (mut totals, mut since) = (self.totals(), self.now());
-        while !self.wait_until(self.now() + Duration::from_millis(100), |run| {
-            reached(run) || run.peer_state.aborted
-        })? {
-            let timeout = match self.signal() {
-                Some(signal)
-                    if self.session.signals.was_repeated() && since + SHORT_TIMEOUT / 6 < self.now() =>
-                {
-                    return Err(signal.failure());
-                }
-                Some(_) => SHORT_TIMEOUT,
-                None if stall_timeout.is_zero() => control::TIMEOUT,
-                // This is longer than the stall timeout, so that the report which names the pairs comes first.
-                None => stall_timeout + 2 * self.stuck.hold + Duration::from_secs(1),
-            };
-            if std::mem::replace(&mut totals, self.totals()) != totals {
-                since = self.now();
-            } else if self.now() >= since + timeout {
-                return Err(Failure::new(format!(
-                    "the final drain timed out: nothing moved for {} before {goal} ({} unanswered here)",
-                    show_duration(timeout),
-                    totals.requests_sent.saturating_sub(totals.acks_received)
-                )));
-            }
-        }
-        Ok(())
+fn longest_standstill(run: &Run) -> Duration {
+    let stall_timeout = run.profile.schedule.stall_timeout;
+    if run.interrupt().is_some() {
+        // On a long link the last step alone takes a round trip.
+        SHORT_TIMEOUT.max(2 * run.waits.longest_median())
+    } else if stall_timeout.is_zero() {
+        control::TIMEOUT
+    } else {
+        // This is longer than the stall timeout, so that the report which names the pairs comes first.
+        stall_timeout.saturating_add(2 * run.timeline.nudge_hold + Duration::from_secs(1))
     }
 }

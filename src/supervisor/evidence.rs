@@ -1,13 +1,14 @@
-//! Recording what both ends knew at a fault or a stall. The end that finds it records its own side
-//! and asks the peer for the other, and each side goes into that end's summary.
+//! What both ends knew at a fault or a stall. The end that finds it records its own side and asks the peer
+//! for the other, and each side goes into that end's summary.
 
 use std::time::Duration;
 
-use super::event_loop::Supervisor;
-use crate::control::channel::{self, Message};
-use crate::record::connections::{LastReset, TcpPathState};
+use super::Profile;
+use super::run::Run;
+use super::watch::Watch;
+use crate::record::connections::TcpPathState;
 use crate::record::evidence::{Action, Evidence, HistoryEntry, Incident};
-use crate::record::{FaultKind, RDS_TCP, Timestamp};
+use crate::record::{FaultKind, TaskId, Timestamp};
 use crate::sys::time::Moment;
 use crate::util::failure::Failure;
 use crate::worker::WorkerId;
@@ -16,176 +17,179 @@ use crate::worker::WorkerId;
 const CAPTURE_EVERY: Duration = Duration::from_secs(60);
 /// The most that one end finds. It keeps as many again for the peer.
 const MOST_FOUND: usize = 8;
-const RESETS_KEPT: usize = 8;
-/// The time for finding a task's path, and how long the paths must be quiet for one attempt.
-const PATH_TIMEOUT: Duration = Duration::from_secs(2);
-const QUIET: Duration = Duration::from_millis(40);
+
+/// Something that this end has found, and that is worth evidence.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Capture {
+    pub subject: Subject,
+    pub when: Moment,
+    pub text: String,
+    pub task: Option<WorkerId>,
+    pub peer_task: Option<TaskId>,
+    pub sequence: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Subject {
+    Fault(FaultKind),
+    /// A message that may prove to be stuck.
+    Silence,
+    Stall,
+    KernelReport,
+    /// Any other end of a run.
+    Failure,
+}
+
+impl Subject {
+    /// The name that results store.
+    fn name(self) -> &'static str {
+        match self {
+            Self::Fault(kind) => kind.name(),
+            Self::Silence => "silence",
+            Self::Stall => "stall",
+            Self::KernelReport => "kernel",
+            Self::Failure => "failure",
+        }
+    }
+}
+
+impl Capture {
+    pub fn of_pair(
+        subject: Subject,
+        when: Moment,
+        text: String,
+        task: WorkerId,
+        peer: Option<TaskId>,
+    ) -> Self {
+        Self { subject, when, text, task: Some(task), peer_task: peer, sequence: None }
+    }
+
+    /// A failure that concerns no pair in particular. If a task has died or is stopped, the history is that
+    /// of the pair that it served last.
+    pub fn of_failure(subject: Subject, failure: &Failure, run: &Run) -> Self {
+        let task = run.pool.find_halted();
+        let peer_task = task.and_then(|worker| {
+            Some(run.profile.peer_number(worker, run.pool.slots[worker.index()].history.latest_pair()?))
+        });
+        Self { subject, when: run.now(), text: failure.to_string(), task, peer_task, sequence: None }
+    }
+
+    pub fn incident(&self, profile: &Profile) -> Incident {
+        Incident {
+            kind: self.subject.name().into(),
+            text: self.text.clone(),
+            task: self.task.map(|task| task.0),
+            peer_task: self.peer_task.map(|peer| peer.0),
+            flow: self.task.and_then(|task| profile.flow_name(task)),
+            sequence: self.sequence,
+            message: None,
+        }
+    }
+}
 
 #[derive(Default)]
 pub struct EvidenceLog {
-    pub all: Vec<Evidence>,
+    all: Vec<Evidence>,
+    /// What this end has found, with the id of its evidence.
+    found: Vec<(Capture, u64)>,
     next_due: Moment,
-    /// The latest resets, oldest first.
-    resets: Vec<LastReset>,
 }
 
-impl Supervisor<'_, '_> {
-    /// Records evidence of an incident at this end unless there is enough, and returns its id.
-    pub fn capture_if_due(&mut self, incident: Incident) -> Option<u64> {
-        let found = self.evidence.all.iter().filter(|evidence| evidence.found_here).count();
-        (self.now() >= self.evidence.next_due && found < MOST_FOUND).then(|| self.capture_anew(incident))
+impl EvidenceLog {
+    pub fn all(&self) -> &[Evidence] {
+        &self.all
     }
 
-    pub fn capture_anew(&mut self, incident: Incident) -> u64 {
-        self.evidence.next_due = self.now() + CAPTURE_EVERY;
+    pub fn set_path(&mut self, index: usize, path: Option<TcpPathState>) {
+        self.all[index].path = path;
+    }
+
+    /// The id under which `capture` is to be recorded, unless there is enough evidence.
+    pub fn admit(&mut self, capture: &Capture, replaces: Option<&Capture>, run: &Run) -> Option<u64> {
+        if let Some((earlier, id)) = self.found.iter_mut().find(|(earlier, _)| Some(earlier) == replaces) {
+            *earlier = capture.clone();
+            return Some(*id);
+        }
+        let is_wanted = match capture.subject {
+            Subject::Fault(_) | Subject::Silence => {
+                run.now() >= self.next_due && self.found.len() < MOST_FOUND
+            }
+            Subject::Stall => true,
+            // Two ends that share a kernel see the same report.
+            Subject::KernelReport => self.all.iter().all(|it| it.incident.kind != capture.subject.name()),
+            Subject::Failure => self.all.is_empty(),
+        };
+        if !is_wanted {
+            return None;
+        }
         // The active end's ids are even and the passive end's odd.
-        self.capture(2 * self.evidence.all.len() as u64 + self.session.role as u64, incident)
+        let id = 2 * self.all.len() as u64 + run.session.role as u64;
+        self.next_due = run.now() + CAPTURE_EVERY;
+        self.found.push((capture.clone(), id));
+        Some(id)
     }
 
-    /// Records evidence of a failure that concerns no pair in particular. If a task has died or is
-    /// stopped, the history is that of the pair that it served last.
-    pub fn capture_failure(&mut self, kind: &str, failure: &Failure) {
-        if self.evidence.all.iter().all(|known| known.incident.kind != kind) {
-            let halted = self.pool.find_halted();
-            let peer = halted.and_then(|worker| {
-                Some(self.profile.peer_number(worker, self.pool.slots[worker.index()].history.latest_pair()?))
-            });
-            self.capture_anew(Incident {
-                kind: kind.into(),
-                text: failure.to_string(),
-                task: halted.map(|worker| worker.0),
-                peer_task: peer.map(|peer| peer.0),
-                ..Incident::default()
-            });
-        }
+    /// Whether [`Self::record`] would gather new evidence for `id`.
+    pub fn takes_new(&self, id: u64) -> bool {
+        self.all.len() < 2 * MOST_FOUND && self.all.iter().all(|known| known.id != id)
     }
 
-    /// If there is evidence with this id already, it is kept under the new description.
-    pub fn capture(&mut self, id: u64, mut incident: Incident) -> u64 {
-        incident.flow = incident.task.and_then(|task| self.profile.flow_name(WorkerId(task)));
-        if self.session.peer.version >= channel::EVIDENCE {
-            self.session.peer.send(&Message::Capture { id, incident: incident.clone() });
+    /// Records this end's side of an incident that either end has found. If there is evidence with this id
+    /// already, it is kept under the new description.
+    pub fn record(&mut self, id: u64, incident: Incident, run: &Run, watch: &Watch) {
+        let found_here = id % 2 == run.session.role as u64;
+        let pair = match found_here {
+            true => Pair { here: incident.task, at_peer: incident.peer_task },
+            false => Pair { here: incident.peer_task, at_peer: incident.task },
+        };
+        if self.takes_new(id) {
+            self.all.push(Evidence { id, found_here, ..gather(pair, run, watch) });
         }
-        self.record_evidence(id, incident);
-        id
-    }
-
-    /// Records this end's side of an incident that either end has found.
-    pub fn record_evidence(&mut self, id: u64, incident: Incident) {
-        // The run is about to end, and another reset would take the message's path away.
-        if !self.profile.keep_going && incident.sequence.is_some() {
-            self.resets.stop();
-        }
-        if self.evidence.all.len() < 2 * MOST_FOUND && self.evidence.all.iter().all(|known| known.id != id) {
-            let evidence = self.gather(id, &incident);
-            self.evidence.all.push(evidence);
-        }
-        let latest = self.pair_history(id, &incident);
-        let Some(evidence) = self.evidence.all.iter_mut().find(|known| known.id == id) else { return };
+        let Some(evidence) = self.all.iter_mut().find(|known| known.id == id) else { return };
         // A loss that proves to be a reordering needs the history up to the message's arrival.
-        if evidence.found_here && evidence.incident.kind == FaultKind::Lost.name() {
-            evidence.history = latest;
+        if found_here && evidence.incident.kind == FaultKind::Lost.name() {
+            evidence.history = pair.history(run);
         }
         // A send that failed is the finder's own. Every other fault is in a message that came to it.
-        let was_sent_here = evidence.found_here == (incident.kind == FaultKind::Failed.name());
+        let was_sent_here = found_here == (incident.kind == FaultKind::Failed.name());
         let action = if was_sent_here { Action::Sent } else { Action::Received };
         let entry = evidence.history.iter().rfind(|entry| {
             entry.action == action && entry.sequence.is_some() && entry.sequence == incident.sequence
         });
         evidence.incident = Incident { message: entry.map(|entry| entry.message), ..incident };
     }
+}
 
-    /// It is called before another reset can become the last one.
-    pub fn remember_last_reset(&mut self) {
-        let Some(reset) = self.last_reset() else { return };
-        let resets = &mut self.evidence.resets;
-        // A reset that was detected first can prove to be one that the peer announces.
-        resets.retain(|known| known.number != reset.number && known.at != reset.at);
-        resets.push(reset);
-        resets.drain(..resets.len().saturating_sub(RESETS_KEPT));
+/// The numbers of the tasks in an incident.
+#[derive(Clone, Copy)]
+struct Pair {
+    here: Option<u16>,
+    at_peer: Option<u16>,
+}
+
+impl Pair {
+    fn history(self, run: &Run) -> Vec<HistoryEntry> {
+        let (Some(own), Some(other)) = (self.here, self.at_peer) else { return Vec::new() };
+        let Some(slot) = run.pool.slots.get(usize::from(own)) else { return Vec::new() };
+        slot.history
+            .read(run.profile.peer_index(WorkerId(own), other), |when| run.run_time(when).unwrap_or_default())
     }
+}
 
-    fn is_found_here(&self, id: u64) -> bool {
-        id % 2 == self.session.role as u64
-    }
-
-    /// This end's task in an incident, and then the peer's.
-    fn pair_of(&self, id: u64, incident: &Incident) -> (Option<u16>, Option<u16>) {
-        if self.is_found_here(id) {
-            (incident.task, incident.peer_task)
-        } else {
-            (incident.peer_task, incident.task)
-        }
-    }
-
-    fn pair_history(&self, id: u64, incident: &Incident) -> Vec<HistoryEntry> {
-        let (Some(own), Some(other)) = self.pair_of(id, incident) else { return Vec::new() };
-        let run_time = |when| self.run_time(when).unwrap_or_default();
-        let slot = self.pool.slots.get(usize::from(own));
-        slot.map(|slot| slot.history.read(self.profile.peer_index(WorkerId(own), other), run_time))
-            .unwrap_or_default()
-    }
-
-    fn gather(&mut self, id: u64, incident: &Incident) -> Evidence {
-        self.poll_connection(self.now());
-        let (own, other) = self.pair_of(id, incident);
-        self.remember_last_reset();
-        let mut earlier_resets = self.evidence.resets.clone();
-        let (last_reset, ports) = (earlier_resets.pop(), self.profile.first_ports);
-        Evidence {
-            id,
-            incident: Incident::default(),
-            found_here: self.is_found_here(id),
-            time: Timestamp::now(),
-            at: self.run_time(self.now()).unwrap_or_default(),
-            port: ports.zip(own).map(|(ports, task)| ports.here.wrapping_add(task)),
-            peer_port: ports.zip(other).map(|(ports, task)| ports.peer.wrapping_add(task)),
-            last_reset,
-            earlier_resets,
-            path: None,
-            history: self.pair_history(id, incident),
-            tables: self.kernel_tables(),
-            kernel_counters: self.sampler.kernel_counters_so_far(),
-            kernel_log: self.recent_kernel_lines(),
-        }
-    }
-
-    /// Adds the path of this end's task to the evidence of a run whose tasks have stopped sending.
-    pub fn trace_paths(&mut self) {
-        let deadline = self.now() + PATH_TIMEOUT;
-        // Evidence that the peer asks for meanwhile gets its path too.
-        for index in 0.. {
-            let Some(Evidence { port, tables, .. }) = self.evidence.all.get(index) else { return };
-            let is_tcp = tables.is_some() && self.profile.transport == RDS_TCP;
-            if let Some(port) = port.filter(|_| is_tcp) {
-                self.evidence.all[index].path = self.trace_path(port, deadline);
-            }
-        }
-    }
-
-    /// The kernel picks a socket's path by a secret hash and does not tell it. So the task sends a
-    /// ping while all paths are quiet, and its path is the one to which something gets written.
-    fn trace_path(&mut self, port: u16, deadline: Moment) -> Option<TcpPathState> {
-        while self.now() < deadline {
-            if !self.paths_written_to(|_| {}).is_empty() {
-                continue;
-            }
-            if let [path] = &self.paths_written_to(|run| run.pool.ask_for_ping(port))[..] {
-                return Some(path.clone());
-            }
-        }
-        None
-    }
-
-    /// The paths to which RDS writes in a short time that begins with `action`.
-    fn paths_written_to(&mut self, action: impl FnOnce(&Self)) -> Vec<TcpPathState> {
-        let paths = |run: &Self| run.kernel_tables().map(|tables| tables.paths).unwrap_or_default();
-        let before = paths(self);
-        action(self);
-        let _ = self.wait_regardless(self.now() + 10 * QUIET, |run| run.pool.all_have_read_command());
-        let _ = self.wait_regardless(self.now() + QUIET, |_| false);
-        let written = |path: &TcpPathState| (path.local, path.peer, path.transfer.map(|it| it.written_bytes));
-        let is_unchanged = |path: &TcpPathState| before.iter().any(|then| written(then) == written(path));
-        paths(self).into_iter().filter(|path| !is_unchanged(path)).collect()
+fn gather(pair: Pair, run: &Run, watch: &Watch) -> Evidence {
+    let ports = run.profile.first_ports;
+    let mut resets = watch.resets().recent().to_vec();
+    Evidence {
+        time: Timestamp::now(),
+        at: run.run_time(run.now()).unwrap_or_default(),
+        port: ports.zip(pair.here).and_then(|(ports, task)| ports.here.checked_add(task)),
+        peer_port: ports.zip(pair.at_peer).and_then(|(ports, task)| ports.peer.checked_add(task)),
+        last_reset: resets.pop(),
+        earlier_resets: resets,
+        history: pair.history(run),
+        tables: run.kernel_tables(),
+        kernel_counters: run.sampler.kernel_counters_so_far(),
+        kernel_log: watch.kernel_log().recent_lines(),
+        ..Evidence::default()
     }
 }

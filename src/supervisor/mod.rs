@@ -3,33 +3,32 @@
 //!
 //! Whatever happens, a run ends with a summary and with no worker left.
 
+mod checks;
 mod conclusion;
-mod connections;
+mod connection;
 mod cpu_waits;
 mod drain;
 mod event_loop;
 mod evidence;
-mod faults;
-mod flows;
 mod gates;
-mod kernel_watch;
-mod outages;
-mod outliers;
+mod intervals;
+mod path_trace;
 mod phases;
-mod reset_log;
-mod resets;
+mod profile;
+mod run;
 mod sampler;
 mod soakers;
-mod stuck;
+mod summary;
 mod tail;
 mod verdict;
+mod watch;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-pub use flows::FlowProfile;
+pub use connection::{ResetSource, Seen};
 pub use gates::{Gates, RttLimit};
-pub use resets::{ResetSource, Seen};
+pub use profile::{FirstPorts, FlowProfile, Profile};
 pub use soakers::Soakers;
 
 use crate::control::Peer;
@@ -41,7 +40,10 @@ use crate::sys::signals::Signals;
 use crate::sys::time::Clock;
 use crate::util::failure::Failure;
 use crate::worker::parent_link::Notice;
-use crate::worker::{Schedule, WorkerId, WorkerPool};
+use crate::worker::{WorkerId, WorkerPool};
+
+/// The limit for a step that is worth only a short wait, such as a drain after a signal.
+const SHORT_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The options that belong to one end and are not shared with the other.
 #[derive(Clone, Debug, Default)]
@@ -117,43 +119,6 @@ impl Session<'_> {
     }
 }
 
-/// The ports of worker 0 at both ends. Those of the other workers follow.
-#[derive(Clone, Copy, Debug)]
-pub struct FirstPorts {
-    pub here: u16,
-    pub peer: u16,
-}
-
-/// What the supervisor needs to know about a run.
-#[derive(Clone, Debug, Default)]
-pub struct Profile {
-    pub transport: String,
-    pub first_ports: Option<FirstPorts>,
-    pub schedule: Schedule,
-    /// Whether this end makes requests, or only answers them.
-    pub makes_requests: bool,
-
-    /// The most requests that one end has outstanding.
-    pub window: u64,
-    /// Requests a second from this end, if all are paced.
-    pub target_rate: Option<f64>,
-    pub poisson: bool,
-    /// How often the active end causes a reset, or zero.
-    pub reset_every: Duration,
-    pub keep_going: bool,
-    pub busy_poll: bool,
-    /// The peer operates on this end's memory.
-    pub rdma: bool,
-    /// Every request is acked, so both ends' totals must agree.
-    pub balanced: bool,
-    /// The run is on the kernel's RDS.
-    pub kernel_rds: bool,
-    /// This is the RDS test. The C tool has it too, and its tasks describe each fault that they count.
-    pub classic: bool,
-    /// It is empty unless the flows have names.
-    pub flows: Vec<FlowProfile>,
-}
-
 /// Lets a kind of test say what its workers have done, and add figures of its own to the records.
 pub trait Figures {
     /// What a worker has moved since it started.
@@ -179,5 +144,13 @@ pub fn supervise(
     resets: Option<Box<dyn ResetSource>>,
     figures: &mut dyn Figures,
 ) -> Summary {
-    event_loop::Supervisor::new(session, profile, pool, resets, figures).run()
+    // Only the active end causes resets.
+    let reset_every = if session.role == Role::Active { profile.reset_every } else { Duration::ZERO };
+    let connection = connection::Connection::new(resets, reset_every);
+    let mut supervisor =
+        event_loop::Supervisor::new(run::Run::new(session, profile, pool, connection, figures));
+    let outcome = phases::go_through(&mut supervisor);
+    let summary = conclusion::conclude(&mut supervisor, outcome);
+    supervisor.finish();
+    summary
 }

@@ -1,23 +1,25 @@
 //! Turns the workers' counters into intervals. The summary is their sum, so the two always agree.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
-use super::{Figures, Profile, Soakers};
+use super::{Figures, Profile, Session, Soakers};
 use crate::host::contention::{self, ContentionMeter, Steal};
+use crate::host::network_meter::NetworkMeter;
 use crate::record::{Summary, TaskResult, Totals, Traffic};
 use crate::stats::sample::Running;
 use crate::stats::{Counts, Extremes, Snapshot};
 use crate::sys::rds::{Counter, Socket};
 use crate::sys::time::{Clock, Moment};
 use crate::worker::{WorkerId, WorkerPool};
-use std::collections::BTreeMap;
 
 pub struct Sampler<'a> {
     profile: &'a Profile,
     soakers: Option<&'a Soakers>,
     clock: &'a dyn Clock,
     pub meter: ContentionMeter,
+    network: Option<NetworkMeter>,
     /// For the host's RDS counters.
     socket: Option<Socket>,
     snapshots: Vec<Snapshot>,
@@ -32,7 +34,7 @@ pub struct Sampler<'a> {
     open: Vec<Counts>,
     slowest: Vec<Option<Extremes>>,
     /// The rates of the full intervals, for each flow.
-    pub rates: Vec<Running>,
+    rates: Vec<Running>,
 }
 
 /// What is read besides the workers' counters.
@@ -64,16 +66,12 @@ pub struct FlowSample {
 }
 
 impl<'a> Sampler<'a> {
-    pub fn new(
-        profile: &'a Profile,
-        pool: &WorkerPool,
-        soakers: Option<&'a Soakers>,
-        clock: &'a dyn Clock,
-    ) -> Self {
+    pub fn new<'s: 'a>(profile: &'a Profile, pool: &WorkerPool, session: &Session<'s>) -> Self {
         Self {
             profile,
-            soakers,
-            clock,
+            soakers: session.soakers,
+            clock: session.clock,
+            network: NetworkMeter::start(session.peer.local_address()),
             meter: ContentionMeter::new(pool.pids(), pool.cpus()),
             socket: profile.kernel_rds.then(|| Socket::open().ok()).flatten(),
             snapshots: vec![Snapshot::default(); pool.slots.len()],
@@ -158,8 +156,13 @@ impl<'a> Sampler<'a> {
         IntervalSample { offset, traffic, counts, per_task, flows, kernel }
     }
 
+    pub fn rates(&self, flow: usize) -> Running {
+        self.rates[flow]
+    }
+
     /// Fills in all that was measured, and returns the counts behind it.
     pub fn summarise(&self, summary: &mut Summary) -> Counts {
+        summary.network = self.network.as_ref().map(NetworkMeter::growth);
         summary.kernel_counters = grown(&self.first.kernel, &self.latest.kernel);
         self.summarise_part(0..self.per_task.len(), self.profile, summary)
     }

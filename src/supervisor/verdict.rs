@@ -1,14 +1,87 @@
-//! Whether a run that reached its end was sound, and how far its numbers can be trusted.
+//! Whether a run passed and, of several reasons why it did not, which one is given.
 
-use std::ops::Range;
+use std::collections::BTreeMap;
 
-use super::Profile;
-use crate::record::flow::within_flow;
-use crate::record::{Batching, SendError, Summary, Totals, Warning};
-use crate::stats::sample::Running;
+use crate::record::Summary;
 use crate::util::failure::{Failure, FailureKind, Result};
 use crate::util::text::printable;
-use crate::worker::WorkerPool;
+
+/// The kinds of reason for which a run does not pass. Their order is their precedence: a cause comes before
+/// what it may have brought about, a breach before a signal, and a signal before a gate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Ground {
+    /// A signal came before any traffic, when there was nothing to call healthy or broken.
+    SignalBeforeTraffic,
+    /// The failure, of whatever kind, that ended the run. All that is found after it may be its consequence.
+    EndedRun,
+    Fault,
+    KernelReport,
+    /// The faults that were counted, as with `--keep-going`.
+    FaultCount,
+    /// A signal came within the first second and before any exchange was measured, which excuses the next.
+    SignalAtOnce,
+    /// The run or one of its flows completed no exchange, or no RDMA operation.
+    NoTraffic,
+    /// A signal came before the first request of a paced run or flow fell due.
+    SignalBeforeRequest,
+    /// No exchange was completed in the measured time, and no drain showed that all was well.
+    NothingMeasured,
+    PeerFailed,
+    TotalsDiffer,
+    /// A worker failed or could not be commanded. Once the run is over, this and the next two are side effects.
+    Worker,
+    Stall,
+    PeerLost,
+    /// A signal cut short a run that would have ended by itself.
+    Signal,
+    Gate,
+}
+
+/// The first failure that was found on each ground.
+#[derive(Default)]
+pub struct Failures(BTreeMap<Ground, Failure>);
+
+impl Failures {
+    pub fn add(&mut self, ground: Ground, failure: Failure) {
+        self.0.entry(ground).or_insert(failure);
+    }
+}
+
+/// The failure on the foremost ground, together with the peer's own if that says something else.
+pub fn verdict(failures: &Failures, peer: Option<&Summary>) -> Result<()> {
+    let at_peer = peer.and_then(failure_of_peer);
+    let all = failures.0.iter().chain(at_peer.iter().map(|failure| (&Ground::PeerFailed, failure)));
+    let Some((ground, foremost)) = all.min_by_key(|(ground, _)| **ground) else { return Ok(()) };
+    Err(match peer.map(Summary::verdict) {
+        Some(Err(theirs)) if at_peer.is_some() && *ground != Ground::SignalBeforeTraffic => {
+            join(foremost, &theirs)
+        }
+        _ => foremost.clone(),
+    })
+}
+
+/// The peer's own failure as a failure of ours, unless it was only cut short.
+pub fn failure_of_peer(peer: &Summary) -> Option<Failure> {
+    peer.verdict().err().filter(|failure| !failure.status().is_signal()).as_ref().map(relayed)
+}
+
+/// A failure of one end as the other end reports it.
+fn relayed(failure: &Failure) -> Failure {
+    Failure::of_kind(FailureKind::AtPeer, printable(&failure.to_string())).within("at the peer")
+}
+
+/// Adds the peer's failure to ours, unless one only repeats the other.
+fn join(ours: &Failure, theirs: &Failure) -> Failure {
+    match ours.kind {
+        FailureKind::AtPeer => ours.clone(),
+        _ if theirs.cause == relayed(ours).cause => ours.clone(),
+        FailureKind::Interrupted { .. } => relayed(theirs),
+        kind if theirs.cause == ours.to_string() => {
+            Failure::of_kind(kind, format!("{ours}; the same at the peer"))
+        }
+        kind => Failure::of_kind(kind, format!("{ours}; {}", relayed(theirs))),
+    }
+}
 
 /// A signal that ends the run, and the end that got it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,161 +105,71 @@ impl Interrupt {
     }
 }
 
-/// Fills in the counts that cover the whole run.
-pub fn count_everything(pool: &WorkerPool, workers: Range<usize>, summary: &mut Summary) {
-    summary.retries = pool.total_of(workers.clone(), |stats| &stats.retries);
-    let failed = SendError::ALL.map(|error| {
-        (error.name().to_owned(), pool.total_of(workers.clone(), |stats| &stats.failed_sends[error]))
-    });
-    summary.failed_sends = failed.into_iter().filter(|(_, count)| *count > 0).collect();
-}
-
-/// What one end can tell by itself. `signal` is the one that ended the run, if any did.
-pub fn judge_own(
-    summary: &Summary,
-    profile: &Profile,
-    first_fault: Option<&str>,
-    signal: Option<Interrupt>,
-) -> Result<()> {
-    let totals = summary.totals;
-    if summary.faults.any() {
-        let first = first_fault.map(|fault| format!("; the first: {fault}")).unwrap_or_default();
-        Err(Failure::new(format!("found {}{first}", summary.faults)))
-    } else if totals == Totals::default()
-        && profile.target_rate.is_some_and(|rate| rate * summary.traffic.seconds < 1.0 || profile.poisson)
-    {
-        let too_short = Failure::new("no exchange was completed, since no request fell due");
-        Err(signal.map_or(too_short.cure("raise -T or the rate"), Interrupt::failure))
-    } else if totals.exchanges() == 0 {
-        Err(Failure::new(format!(
-            "no exchange was completed ({} requests sent, {} received)",
-            totals.requests_sent, totals.requests_received
-        ))
-        .cure("check that both ends use the same transport and that nothing filters it"))
-    } else if summary.failed_sends.contains_key(SendError::Remote.name())
-        && totals.rdma_bytes_in + totals.rdma_bytes_out == 0
-        && profile.rdma
-    {
-        Err(Failure::new("every RDMA operation ended in a remote error"))
-    } else {
-        let failures = profile.flows.iter().zip(&summary.flows).filter_map(|(flow, own)| {
-            judge_own(&own.as_summary(), &flow.profile, None, signal).err().map(within_flow(Some(&flow.name)))
-        });
-        // A flow that was only cut short must not hide the failure of a later one.
-        failures.min_by_key(|failure| failure.status().is_signal()).map_or(Ok(()), Err)
-    }
-}
-
-/// A failure of one end as the other end reports it.
-fn relayed(failure: &Failure) -> Failure {
-    Failure::of_kind(FailureKind::AtPeer, printable(&failure.to_string())).within("at the peer")
-}
-
-/// The peer's own failure, if it has one, as a failure of ours.
-pub fn judge_peer(peer: &Summary) -> Result<()> {
-    peer.verdict()
-        .or_else(|failure| if failure.status().is_signal() { Ok(()) } else { Err(relayed(&failure)) })
-}
-
-/// Adds the peer's failure to ours, unless one only repeats the other.
-pub fn join(ours: Result<()>, peer: Option<&Summary>) -> Result<()> {
-    let (Err(ours), Some(Err(theirs))) = (&ours, peer.map(Summary::verdict)) else { return ours };
-    let is_repeat = ours.kind == FailureKind::AtPeer || theirs.cause == relayed(ours).cause;
-    Err(match ours.kind {
-        _ if is_repeat || theirs.status().is_signal() => ours.clone(),
-        FailureKind::Interrupted { .. } => relayed(&theirs),
-        kind if theirs.cause == ours.to_string() => {
-            Failure::of_kind(kind, format!("{ours}; the same at the peer"))
-        }
-        kind => Failure::of_kind(kind, format!("{ours}; {}", relayed(&theirs))),
-    })
-}
-
-/// After a drain, what one end sent is what the other received.
-pub fn compare_totals(ours: &Summary, theirs: &Summary) -> Result<()> {
-    for (own, peers) in ours.flows.iter().zip(&theirs.flows) {
-        compare_totals(&own.as_summary(), &peers.as_summary()).map_err(within_flow(Some(&own.name)))?;
-    }
-    let (here, there) = (ours.totals, theirs.totals);
-    let mut pairs = vec![
-        ("requests from this end", here.requests_sent, there.requests_received),
-        ("requests from the peer", there.requests_sent, here.requests_received),
-        ("acks from this end", here.acks_sent, there.acks_received),
-        ("acks from the peer", there.acks_sent, here.acks_received),
-        ("acks for this end's requests", here.requests_sent, here.acks_received),
-        ("acks for the peer's requests", there.requests_sent, there.acks_received),
-    ];
-    // An operation that is reported as failed may have moved its data, and then only one end counts it.
-    if ours.failed_sends.is_empty() && theirs.failed_sends.is_empty() {
-        pairs.push(("RDMA bytes from this end", here.rdma_bytes_out, there.rdma_bytes_in));
-        pairs.push(("RDMA bytes from the peer", there.rdma_bytes_out, here.rdma_bytes_in));
-    }
-    match pairs.into_iter().find(|(_, expected, received)| expected != received) {
-        Some((what, expected, received)) => {
-            Err(Failure::new(format!("the totals differ: expected {expected} {what}, received {received}")))
-        }
-        None => Ok(()),
-    }
-}
-
-/// Says how traffic flowed, and adds the reasons to doubt a number.
-pub fn add_warnings(summary: &mut Summary, profile: &Profile, rates: Running) {
-    // Up to two messages arrive together even at depth 1: an ack, and the next request.
-    const STREAMING_UP_TO: f64 = 2.5;
-    summary.batching = summary
-        .messages_per_wakeup
-        .map(|messages| if messages > STREAMING_UP_TO { Batching::Bursts } else { Batching::Streaming });
-    // Each flow has warnings of its own, and their total is no workload.
-    if !profile.flows.is_empty() {
-        return;
-    }
-    let (traffic, warnings) = (&summary.traffic, &mut summary.warnings);
-    // Each task makes its own share of a count, so the run lasts as long as the slowest task's schedule.
-    let schedules = if profile.schedule.count.is_some() { summary.tasks.len().max(1) as f64 } else { 1.0 };
-    // Chance, or a request that falls on either side of the end, explains a small shortfall.
-    if let Some(target) = profile.target_rate
-        && let expected = target * traffic.seconds
-        && (traffic.totals.requests_sent as f64)
-            < 0.99 * expected - if profile.poisson { 3.0 * (expected * schedules).sqrt() } else { schedules }
-    {
-        summary.target_rate_missed = true;
-        warnings.push(Warning::RateNotReached { target, reached: traffic.rate, cause: None });
-    }
-    if let Some(task) = summary.tasks.iter().find(|task| !profile.busy_poll && task.cpu_percent > Some(90.0))
-    {
-        warnings.push(Warning::CpuBound { task: task.task, percent: task.cpu_percent.unwrap_or_default() });
-    }
-    if let Some(count) =
-        profile.schedule.count.filter(|count| profile.makes_requests && traffic.totals.requests_sent < *count)
-    {
-        warnings.push(Warning::CountNotReached { sent: traffic.totals.requests_sent, count });
-    }
-    let samples = traffic.rtt_us.samples;
-    let needs = [(50.0, 20), (90.0, 100), (99.0, 1_000), (99.9, 10_000), (99.99, 100_000)];
-    if let Some((percentile, needed)) = needs.into_iter().find(|(_, needed)| (1..*needed).contains(&samples))
-    {
-        warnings.push(Warning::FewSamples { samples, percentile, needed });
-    }
-    if let Some(variation) = rates.variation().filter(|variation| *variation > 0.1 && !profile.poisson) {
-        warnings.push(Warning::RateVaried { percent: 100.0 * variation, cause: None });
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use super::Ground::*;
     use super::*;
 
+    /// The verdict's text, if each failure is named after its ground.
+    fn judge(grounds: &[Ground], peer: Option<Failure>) -> Option<String> {
+        let mut failures = Failures::default();
+        for ground in grounds {
+            let failure = match ground {
+                SignalBeforeTraffic | SignalAtOnce | SignalBeforeRequest | Signal => Failure::interrupted(2),
+                _ => Failure::new(format!("{ground:?}")),
+            };
+            failures.add(*ground, failure);
+        }
+        let peer = peer.map_or_else(Summary::default, |failure| Summary::refused(&failure));
+        verdict(&failures, Some(&peer)).err().map(|failure| failure.to_string())
+    }
+
+    #[track_caller]
+    fn assert_wins(winner: Ground, others: &[Ground]) {
+        for other in others {
+            assert_eq!(judge(&[winner, *other], None), judge(&[winner], None), "{other:?}");
+            assert_eq!(judge(&[*other, winner], None), judge(&[winner], None), "{other:?}");
+        }
+    }
+
     #[test]
-    fn the_last_task_to_finish_a_random_count_is_no_shortfall() {
-        let falls_short = |count, seconds| {
-            let mut profile = Profile { target_rate: Some(1000.0), poisson: true, ..Profile::default() };
-            let mut summary = Summary { tasks: vec![Default::default(); 8], ..Summary::default() };
-            profile.schedule.count = count;
-            (summary.traffic.totals.requests_sent, summary.traffic.seconds) = (1000, seconds);
-            add_warnings(&mut summary, &profile, Running::default());
-            summary.target_rate_missed
-        };
-        assert!(!falls_short(Some(1000), 1.23));
-        assert!(falls_short(Some(1000), 1.5) && falls_short(None, 1.23));
+    fn a_run_passes_only_if_nothing_was_found_at_either_end() {
+        assert_eq!(judge(&[], None), None);
+        assert_eq!(judge(&[Gate], None).unwrap(), "Gate");
+        assert_eq!(judge(&[], Some(Failure::new("lost"))).unwrap(), "at the peer: lost");
+        assert_eq!(judge(&[], Some(Failure::interrupted(2))), None);
+    }
+
+    #[test]
+    fn what_ended_the_run_comes_before_its_consequences() {
+        assert_wins(EndedRun, &[Fault, KernelReport, FaultCount, NoTraffic, TotalsDiffer, Stall, PeerLost]);
+        assert_wins(Fault, &[FaultCount, TotalsDiffer, Worker, Stall, PeerLost]);
+    }
+
+    #[test]
+    fn no_signal_or_gate_hides_a_fault_or_a_kernel_report() {
+        for breach in [Fault, FaultCount, KernelReport] {
+            assert_wins(breach, &[SignalAtOnce, SignalBeforeRequest, Signal, Gate]);
+        }
+        assert_wins(TotalsDiffer, &[Signal, Gate]);
+        assert_wins(Signal, &[Gate]);
+    }
+
+    #[test]
+    fn an_early_signal_excuses_the_lack_of_traffic_but_not_that_of_another_flow() {
+        assert_wins(SignalAtOnce, &[NoTraffic, NothingMeasured]);
+        assert_wins(SignalBeforeRequest, &[NothingMeasured]);
+        assert_wins(NoTraffic, &[SignalBeforeRequest]);
+    }
+
+    #[test]
+    fn the_peers_failure_is_added_once() {
+        let with_peer = |ground, theirs| judge(&[ground], Some(Failure::new(theirs))).unwrap();
+        assert_eq!(with_peer(Fault, "lost"), "Fault; at the peer: lost");
+        assert_eq!(with_peer(Fault, "Fault"), "Fault; the same at the peer");
+        assert_eq!(with_peer(Fault, "at the peer: Fault"), "Fault");
+        assert_eq!(with_peer(Stall, "lost"), "at the peer: lost");
+        assert_eq!(with_peer(SignalAtOnce, "lost"), "at the peer: lost");
+        assert_eq!(with_peer(SignalBeforeTraffic, "lost"), "cut short by SIGINT");
     }
 }

@@ -92,14 +92,6 @@ fn resets_that_nobody_asked_for_are_counted_once_and_warn() {
 }
 
 #[test]
-fn the_resets_of_a_client_that_cannot_announce_them_are_not_unasked() {
-    let mut run = WholeRun::new("-t 2 -T 3 --reset-every 1s");
-    run.parties[Role::Active as usize] = Party::C { killed_at: Duration::MAX };
-    let [_, passive] = run.play_with(reconnect_at(&[5.0, 6.0]));
-    assert_eq!((passive.summary().resets, passive.summary().unasked_resets), (2, 0));
-}
-
-#[test]
 fn a_rate_that_varies_beside_a_reset_brings_no_advice_to_pin() {
     for (resets, is_advised) in [(&[][..], true), (&[2.0], false)] {
         let mut reconnect = reconnect_at(resets);

@@ -12,6 +12,7 @@ mod progress;
 mod schedule;
 
 pub use finding::{Fault, Finding, Waiting};
+pub use liveness::Liveness;
 pub use pacer::Pacer;
 pub use pool::{Orphans, Placement, WorkerId, WorkerPool};
 pub use progress::Progress;

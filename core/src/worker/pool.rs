@@ -12,7 +12,6 @@ use nix::time::{clock_getcpuclockid, clock_gettime};
 use serde::{Deserialize, Serialize};
 
 use super::child::{Child, State};
-use super::liveness::Liveness;
 use super::parent_link::{ControlBlock, Env, HEARTBEAT, Notice, ParentLink, Phase, Pipe, WorkerSlot};
 use crate::record::flow::about_flow;
 use crate::record::{FaultKind, Faults};
@@ -58,7 +57,6 @@ pub struct WorkerPool {
     pub control: Arc<Shared<ControlBlock>>,
     pub slots: Arc<Shared<WorkerSlot>>,
     workers: Vec<Child>,
-    liveness: Vec<Liveness>,
     placements: Vec<Placement>,
     reader: Lines,
     writer: PipeWriter,
@@ -81,7 +79,6 @@ impl WorkerPool {
             control: Shared::new(1).cannot("share memory with the tasks")?.into(),
             slots: Shared::new(placements.len()).cannot("share memory with the tasks")?.into(),
             workers: Vec::new(),
-            liveness: vec![Liveness::NEW; placements.len()],
             placements,
             reader: Lines::new(reader).cannot("set up a pipe")?,
             writer,
@@ -231,14 +228,6 @@ impl WorkerPool {
         self.describe(self.workers.iter().position(|worker| worker.state().has_ended())?)
     }
 
-    /// Describes a worker that has shown no sign of life for `limit`. A limit of zero finds none.
-    pub fn find_frozen(&mut self, now: Moment, limit: Duration) -> Option<String> {
-        let frozen = self.slots.iter().zip(&mut self.liveness).position(|(slot, liveness)| {
-            slot.has_reached(Phase::Setup) && now >= liveness.update(slot, now).limited_by(limit)
-        });
-        self.describe(frozen?)
-    }
-
     pub fn find_stopped(&self) -> Option<String> {
         self.describe(self.workers.iter().position(|worker| worker.state() == State::Stopped)?)
     }
@@ -249,7 +238,8 @@ impl WorkerPool {
         self.workers.iter().position(is_halted).map(|id| WorkerId(id as u16))
     }
 
-    fn describe(&self, id: usize) -> Option<String> {
+    /// Says what state the worker with this index is in.
+    pub fn describe(&self, id: usize) -> Option<String> {
         let worker = self.workers.get(id)?;
         Some(about_flow(self.placements[id].flow.as_deref(), format_args!("task {id} {worker}")))
     }

@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use super::resets::Seen;
+use crate::supervisor::Seen;
 use crate::sys::time::Moment;
 
 /// How far apart a busy host or a lossy link can put an asked reset and its detection.
@@ -71,10 +71,14 @@ pub struct ResetLog {
     asked: Option<LatestAsked>,
     /// When the last detection was that nothing has explained yet.
     unexplained: Option<Moment>,
-    pub latest: Option<Reset>,
+    latest: Option<Reset>,
 }
 
 impl ResetLog {
+    pub fn latest(&self) -> Option<Reset> {
+        self.latest
+    }
+
     /// `reconnections` is the most that any worker has counted. Workers drop their connections one after
     /// another, so that can be too high, but no reset that they have not gone through is counted.
     pub fn counts(&self, reconnections: u64) -> ResetCounts {
@@ -111,9 +115,8 @@ impl ResetLog {
         self.latest = Some(Reset { when: now, origin: Origin::Unasked });
     }
 
-    /// A reset happened no sooner than `earliest`, and is detected `now`. `origin` is what it is taken for
-    /// unless an asked one explains it.
-    pub fn note_detected(&mut self, seen: Seen, earliest: Moment, now: Moment, origin: Origin) -> Novelty {
+    /// A reset happened no sooner than `earliest`, and is detected `now`. It is unasked unless an asked one explains it.
+    pub fn note_detected(&mut self, seen: Seen, earliest: Moment, now: Moment) -> Novelty {
         if self.explains(seen, earliest)
             && let Some(asked) = &mut self.asked
         {
@@ -124,15 +127,13 @@ impl ResetLog {
             self.counts_of(seen).unasked += u64::from(state == Detection::Presumed);
             return Novelty::Known;
         }
-        match origin {
-            Origin::Asked => self.counts_of(seen).asked += 1,
-            Origin::Unasked => {
-                self.counts_of(seen).unasked += 1;
-                self.unexplained = Some(now);
-            }
-        }
+        self.counts_of(seen).unasked += 1;
+        self.unexplained = Some(now);
         // A worker knows when its connection went down, and the parent only that it has since its last poll.
-        self.latest = Some(Reset { when: if seen == Seen::ByWorkers { earliest } else { now }, origin });
+        self.latest = Some(Reset {
+            when: if seen == Seen::ByWorkers { earliest } else { now },
+            origin: Origin::Unasked,
+        });
         Novelty::New
     }
 
@@ -175,7 +176,7 @@ mod tests {
         for step in steps {
             match *step {
                 Announced(ms) => log.note_announced(Seen::ByParent, at(ms)),
-                Detected(ms) => log.note_detected(Seen::ByParent, at(ms - 200), at(ms), Origin::Unasked),
+                Detected(ms) => log.note_detected(Seen::ByParent, at(ms - 200), at(ms)),
             };
             assert!(std::mem::replace(&mut total, log.counts(0).total()) <= total, "fell at {step:?}");
         }

@@ -4,13 +4,16 @@
 
 use std::time::Duration;
 
-use super::event_loop::Supervisor;
-use super::{Profile, Session};
+use super::{Detector, Finding, Input, Tick};
 use crate::host::kernel_log::{Condenser, LogEntry, LogWatcher};
 use crate::record::kernel_log::{KernelEvent, KernelLog, KernelReport, KernelWarning, LogTopic, ReportKind};
 use crate::record::{EventKind, Role, Summary, Warning};
+use crate::supervisor::evidence::{Capture, Subject};
+use crate::supervisor::run::Run;
+use crate::supervisor::verdict::Ground;
+use crate::supervisor::{Profile, Session};
 use crate::sys::time::Moment;
-use crate::util::failure::{Failure, Result};
+use crate::util::failure::Failure;
 use crate::util::text::plural;
 
 const EVENTS_PER_PERIOD: u32 = 20;
@@ -20,7 +23,7 @@ const RATION_PERIOD: Duration = Duration::from_secs(10);
 
 pub struct KernelWatch {
     /// There is none with `--ignore-kernel-log`.
-    pub watcher: Option<LogWatcher>,
+    watcher: Option<LogWatcher>,
     condenser: Condenser,
     /// The peer is to learn nothing of the log but the kind of report that failed the run.
     is_private: bool,
@@ -28,7 +31,7 @@ pub struct KernelWatch {
     latest_report: Vec<String>,
     /// The first report that fails the run.
     fatal: Option<KernelReport>,
-    has_stopped_run: bool,
+    has_failed_run: bool,
     ration: EventRation,
 }
 
@@ -47,7 +50,7 @@ impl KernelWatch {
             is_in_lab: preferences.is_in_lab,
             latest_report: Vec::new(),
             fatal: None,
-            has_stopped_run: false,
+            has_failed_run: false,
             ration: EventRation::default(),
         };
         watch.note_unseen();
@@ -118,16 +121,102 @@ impl KernelWatch {
         events
     }
 
-    /// A failure reaches the peer in several ways, so that of a private log quotes nothing from it.
-    fn verdict(&self) -> Result<()> {
-        match &self.fatal {
-            None => Ok(()),
-            Some(report) if self.is_private => Err(Failure::new(report.without_text()).cure(
-                "see the passive end's output or its host's dmesg, or give that end --share-kernel-log",
-            )),
-            Some(report) => Err(Failure::new(report)
-                .cure("see dmesg on that host for the trace, or give that end --ignore-kernel-log")),
+    fn read(&mut self, tick: &Tick, read: fn(&mut LogWatcher) -> Vec<LogEntry>) -> Vec<Finding> {
+        let entries = self.watcher.as_mut().map(read).unwrap_or_default();
+        let events = entries.into_iter().flat_map(|entry| self.record(entry, tick.run.profile, tick.now));
+        events.map(|(kind, text)| Finding::Event { kind, when: tick.now, text }).collect()
+    }
+
+    fn report_left_out(&mut self, now: Moment) -> Option<Finding> {
+        let count = std::mem::take(&mut self.ration.left_out);
+        (count > 0).then(|| Finding::Event {
+            kind: EventKind::Kernel(KernelEvent::LeftOut { count }),
+            when: now,
+            text: format!("left out {} of the kernel", plural(count, "more message")),
+        })
+    }
+
+    /// Fails the run, once, if a report is to fail it.
+    fn fail_run(&mut self, tick: &Tick) -> Vec<Finding> {
+        let Some(report) = self.fatal.as_ref().filter(|_| !self.has_failed_run) else { return Vec::new() };
+        self.has_failed_run = true;
+        // A failure reaches the peer in several ways, so that of a private log quotes nothing from it.
+        let failure = if self.is_private {
+            Failure::new(report.without_text())
+                .cure("see the passive end's output or its host's dmesg, or give that end --share-kernel-log")
+        } else {
+            Failure::new(report)
+                .cure("see dmesg on that host for the trace, or give that end --ignore-kernel-log")
+        };
+        let capture = Capture::of_failure(Subject::KernelReport, &failure, tick.run);
+        let mut findings = vec![Finding::Failure(Ground::KernelReport, failure)];
+        // Once the results have been exchanged, the peer would take a request for evidence as its next run's.
+        if !matches!(tick.input, Input::Ended) {
+            findings.push(Finding::Capture { capture, replaces: None });
         }
+        findings
+    }
+
+    /// For evidence: the latest lines about RDS, RDMA and the link, and then the lines of the report
+    /// that fails the run, or else of the latest one.
+    pub fn recent_lines(&self) -> Vec<String> {
+        let report = self.fatal.as_ref().map_or(&self.latest_report, |report| &report.lines);
+        self.condenser.log().lines.into_iter().chain(report.iter().cloned()).collect()
+    }
+
+    /// It may be called several times on one summary.
+    pub fn add_to(&self, summary: &mut Summary, profile: &Profile) {
+        let log = self.condenser.log();
+        let ours = log.warnings();
+        let theirs =
+            summary.peer.iter().filter_map(|peer| peer.kernel_log.as_ref()).flat_map(KernelLog::warnings);
+        // Two ends that share a kernel see the same things.
+        let only_theirs = theirs.filter(|warning| !ours.contains(warning));
+        let at_peer = Vec::from_iter(only_theirs.map(|warning| KernelWarning::AtPeer(warning.into())));
+        // A run that does not use the kernel's RDS cannot fail by the log, so a gap in the watch
+        // is no reason to doubt it.
+        let warnings = ours
+            .into_iter()
+            .chain(at_peer)
+            .filter(|it| it.is_finding() || profile.kernel_rds || self.is_in_lab);
+        summary.warnings.retain(|warning| !matches!(warning, Warning::Kernel(_)));
+        summary.warnings.extend(warnings.map(Warning::Kernel));
+        summary.kernel_log = self.watcher.is_some().then_some(log);
+    }
+
+    pub fn into_watcher(self) -> Option<LogWatcher> {
+        self.watcher
+    }
+}
+
+impl Detector for KernelWatch {
+    fn observe(&mut self, tick: &Tick) -> Vec<Finding> {
+        let mut findings = Vec::new();
+        match tick.input {
+            Input::Period { .. } => {
+                if self.ration.is_period_over(tick.now) {
+                    findings.extend(self.report_left_out(tick.now));
+                }
+                findings.extend(self.read(tick, LogWatcher::poll));
+                if !tick.run.profile.keep_going {
+                    findings.extend(self.fail_run(tick));
+                }
+            }
+            Input::Capturing => findings.extend(self.read(tick, LogWatcher::poll)),
+            // Closing the sockets runs kernel code too, so the log is read again when the workers have gone.
+            Input::Closing | Input::Ended => {
+                findings.extend(self.read(tick, LogWatcher::settle));
+                findings.extend(self.report_left_out(tick.now));
+                self.note_unseen();
+                findings.extend(self.fail_run(tick));
+            }
+            _ => {}
+        }
+        findings
+    }
+
+    fn summarise(&self, run: &Run, summary: &mut Summary) {
+        self.add_to(summary, run.profile);
     }
 }
 
@@ -152,78 +241,6 @@ impl EventRation {
         self.spent += u32::from(is_admitted);
         self.left_out += u64::from(!is_admitted);
         is_admitted
-    }
-}
-
-impl Supervisor<'_, '_> {
-    /// It is called on every tick, and fails the run, once, for a report that is to fail it.
-    /// With `--keep-going` that is left to [`Self::finish_kernel_log`].
-    pub fn watch_kernel_log(&mut self) -> Result<()> {
-        if self.kernel_watch.ration.is_period_over(self.now()) {
-            self.report_kernel_entries_left_out();
-        }
-        self.read_kernel_log(LogWatcher::poll);
-        let watch = &mut self.kernel_watch;
-        if watch.has_stopped_run || self.profile.keep_going {
-            return Ok(());
-        }
-        watch.verdict().inspect_err(|_| watch.has_stopped_run = true)
-    }
-
-    /// Reads all that is left, and fails if any report of the run does. It is called before the
-    /// summary, and again after the workers have gone.
-    pub fn finish_kernel_log(&mut self) -> Result<()> {
-        self.read_kernel_log(LogWatcher::settle);
-        self.report_kernel_entries_left_out();
-        self.kernel_watch.note_unseen();
-        self.kernel_watch.verdict()
-    }
-
-    /// For evidence: the latest lines about RDS, RDMA and the link, and then the lines of the report
-    /// that fails the run, or else of the latest one.
-    pub fn recent_kernel_lines(&mut self) -> Vec<String> {
-        self.read_kernel_log(LogWatcher::poll);
-        let watch = &self.kernel_watch;
-        let report = watch.fatal.as_ref().map_or(&watch.latest_report, |report| &report.lines);
-        watch.condenser.log().lines.into_iter().chain(report.iter().cloned()).collect()
-    }
-
-    /// It may be called several times on one summary.
-    pub fn summarise_kernel_log(&self, summary: &mut Summary) {
-        let watch = &self.kernel_watch;
-        let log = watch.condenser.log();
-        let ours = log.warnings();
-        let theirs =
-            summary.peer.iter().filter_map(|peer| peer.kernel_log.as_ref()).flat_map(KernelLog::warnings);
-        // Two ends that share a kernel see the same things.
-        let only_theirs = theirs.filter(|warning| !ours.contains(warning));
-        let at_peer = Vec::from_iter(only_theirs.map(|warning| KernelWarning::AtPeer(warning.into())));
-        // A run that does not use the kernel's RDS cannot fail by the log, so a gap in the watch
-        // is no reason to doubt it.
-        let warnings = ours
-            .into_iter()
-            .chain(at_peer)
-            .filter(|it| it.is_finding() || self.profile.kernel_rds || watch.is_in_lab);
-        summary.warnings.retain(|warning| !matches!(warning, Warning::Kernel(_)));
-        summary.warnings.extend(warnings.map(Warning::Kernel));
-        summary.kernel_log = watch.watcher.is_some().then_some(log);
-    }
-
-    fn read_kernel_log(&mut self, read: fn(&mut LogWatcher) -> Vec<LogEntry>) {
-        for entry in self.kernel_watch.watcher.as_mut().map(read).unwrap_or_default() {
-            let now = self.now();
-            for (kind, text) in self.kernel_watch.record(entry, self.profile, now) {
-                self.report(kind, now, text);
-            }
-        }
-    }
-
-    fn report_kernel_entries_left_out(&mut self) {
-        let count = std::mem::take(&mut self.kernel_watch.ration.left_out);
-        if count > 0 {
-            let text = format!("left out {} of the kernel", plural(count, "more message"));
-            self.report(EventKind::Kernel(KernelEvent::LeftOut { count }), self.now(), text);
-        }
     }
 }
 

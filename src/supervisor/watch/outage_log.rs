@@ -1,9 +1,5 @@
-//! Outages: times in which traffic stood still, whoever caused them.
-//!
-//! There are three sources. The soft transport says exactly when it was down. On the kernel's a
-//! reset is seen from outside, and its length is that of the longest silence around it. And any
-//! silence far longer than the load explains is an outage too. Many pairs feel the same one, so
-//! reports that overlap are merged. A silence in which a task could not run is kept apart as starvation.
+//! Turns reports of silences and resets into outages. Many pairs feel the same one, so reports that overlap
+//! are merged. A silence in which a task could not run is kept apart as starvation.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -11,9 +7,9 @@ use std::time::Duration;
 
 use hdrhistogram::Histogram;
 
-use super::cpu_waits::FlowWaits;
 use crate::record::Outages;
 use crate::record::connections::ConnectionWarning;
+use crate::supervisor::cpu_waits::FlowWaits;
 use crate::sys::time::Moment;
 
 /// The scheduler can cause shorter silences, and they show in the latency.
@@ -57,14 +53,6 @@ pub struct OutageLog {
     nanos: Histogram<u64>,
     starved: u64,
     longest_starved: Duration,
-    /// The end of the last outage reported that was not starvation.
-    pub latest_end: Option<Moment>,
-    /// For how long the whole end had been waiting for an exchange at the last tick. Tasks report a silence
-    /// only when it is over, so this is how one that never ends is known.
-    pub standstill: Option<Range<Moment>>,
-    /// The time of the last tick, and the exchanges that the run had completed then.
-    pub last_tick: Option<Moment>,
-    pub exchanges: u64,
 }
 
 impl OutageLog {
@@ -80,10 +68,6 @@ impl OutageLog {
             nanos,
             starved: 0,
             longest_starved: Duration::ZERO,
-            latest_end: None,
-            standstill: None,
-            last_tick: None,
-            exchanges: 0,
         }
     }
 
@@ -118,7 +102,7 @@ impl OutageLog {
         }
     }
 
-    /// Takes the longest silence of the latest tick. `round` is how long the load alone makes a pair wait.
+    /// Takes the longest silence of the latest period. `round` is how long the load alone makes a pair wait.
     pub fn note_silence(&mut self, silence: Range<Moment>, round: Duration) {
         let length = |span: &Range<Moment>| span.end.since(span.start);
         if let Some((seen, longest)) = &mut self.unmeasured {
@@ -157,7 +141,6 @@ impl OutageLog {
                 self.starved += 1;
                 self.longest_starved = self.longest_starved.max(span.end.since(span.start));
             } else {
-                self.latest_end = Some(span.end);
                 let _ = self.nanos.record(span.end.nanos_since(span.start));
             }
         }
@@ -190,6 +173,7 @@ impl OutageLog {
 mod tests {
     use super::*;
     use crate::record::latency_causes::Contention;
+    use crate::supervisor::cpu_waits::CpuWaits;
 
     fn span(from_ms: u64, to_ms: u64) -> Range<Moment> {
         Moment(from_ms * 1_000_000)..Moment(to_ms * 1_000_000)
@@ -240,15 +224,14 @@ mod tests {
     #[test]
     fn starvation_warns_and_is_no_outage_unless_a_reset_falls_into_it() {
         let mut log = OutageLog::new(Duration::ZERO);
-        let mut waits = FlowWaits::default();
+        let mut waits = CpuWaits::new(std::iter::once(0..1));
         for silence in [span(0, 900), span(2000, 3000)] {
-            waits
-                .at_peer
-                .push(silence.clone(), Contention { cpu_wait_seconds: Some(1.0), ..Contention::default() });
+            let contention = Contention { cpu_wait_seconds: Some(1.0), ..Contention::default() };
+            waits.add_peers(0, 1.0, contention, silence.end);
             log.note_silence(silence, Duration::ZERO);
         }
         log.add(Outage { span: span(2100, 2200), cause: Cause::KernelReset });
-        log.settled(Moment::NEVER, &[waits]);
+        log.settled(Moment::NEVER, waits.flows());
         let warning = ConnectionWarning::Starved { count: 1, longest: Duration::from_millis(900) };
         assert_eq!((log.starvation(), log.summary().count), (Some(warning), 1));
     }

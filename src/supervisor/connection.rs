@@ -1,13 +1,15 @@
-//! The resets of a run: those that it is asked to cause, and those that it detects.
+//! The connection under a run: causing the resets that the run is asked for, and polling it for others.
 
 use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
-use super::reset_log::ResetLog;
 use crate::record::connections::{ConnectionReport, KernelTables};
 use crate::sys::time::Moment;
 use crate::util::failure::Result;
 use crate::worker::WorkerPool;
+
+/// However often resets fall due, the connection is polled no more often than this before them.
+const SHORTEST_POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// A transport's means to reset its connections and to observe them.
 pub trait ResetSource {
@@ -57,29 +59,44 @@ pub enum Seen {
     ByWorkers,
 }
 
+#[derive(Clone, Copy, Debug)]
+pub enum ConnectionEvent {
+    /// This end has caused a reset for `--reset-every`.
+    Caused(Seen),
+    /// Another process has had this end's workers reset their connections.
+    Requested,
+    /// A poll has shown a reset, which happened no sooner than `earliest`.
+    Detected { earliest: Moment },
+    /// The kernel keeps resetting paths by itself, and has done so this often.
+    Storm { total: u64 },
+}
+
 /// Drives a [`ResetSource`] on the run's schedule.
-pub struct Resets {
+pub struct Connection {
     source: Option<Box<dyn ResetSource>>,
     /// How often this end causes one. Zero is never.
     every: Duration,
     next: Moment,
     /// When the source was last polled. It is `None` before traffic begins and after it has ended.
-    pub polled: Option<Moment>,
-    pub log: ResetLog,
+    polled: Option<Moment>,
 }
 
-impl Resets {
+impl Connection {
     pub fn new(source: Option<Box<dyn ResetSource>>, every: Duration) -> Self {
-        Self { source, every, next: Moment::NEVER, polled: None, log: ResetLog::default() }
+        Self { source, every, next: Moment::NEVER, polled: None }
     }
 
     pub fn start(&mut self, now: Moment) {
-        (self.next, self.polled) = (now.limited_by(self.every), Some(now));
+        self.next = now.limited_by(self.every);
+        self.polled = Some(now);
         self.source.iter_mut().for_each(|source| source.start());
     }
 
-    /// No more resets fall due.
-    pub fn stop(&mut self) {
+    pub fn stop_polling(&mut self) {
+        self.polled = None;
+    }
+
+    pub fn stop_resets(&mut self) {
         self.next = Moment::NEVER;
     }
 
@@ -91,34 +108,43 @@ impl Resets {
         self.source.as_ref().map(|source| source.fds()).unwrap_or_default()
     }
 
-    /// Says whether a reset is due, and if so schedules the next.
+    /// Says whether a reset is due and there is a connection to reset. The next one is scheduled either way.
     pub fn take_due(&mut self, now: Moment) -> bool {
         let is_due = now >= self.next;
         if is_due {
             self.next = (self.next + self.every).max(now);
         }
-        is_due
+        is_due && self.would_be_seen() != Seen::Nothing
     }
 
-    pub fn is_requested(&mut self) -> bool {
-        self.source.as_mut().is_some_and(|source| source.is_requested())
+    /// Causes the reset that another process has asked for, if one has.
+    pub fn serve_request(&mut self, pool: &WorkerPool) -> Result<Option<ConnectionEvent>> {
+        if !self.source.as_mut().is_some_and(|source| source.is_requested()) {
+            return Ok(None);
+        }
+        Ok(self.cause(pool)?.map(|_| ConnectionEvent::Requested))
     }
 
     pub fn would_be_seen(&self) -> Seen {
         self.source.as_ref().map_or(Seen::Nothing, |source| source.would_be_seen())
     }
 
-    pub fn cause(&mut self, pool: &WorkerPool) -> Result<Seen> {
-        self.source.as_mut().map_or(Ok(Seen::Nothing), |source| source.cause(pool))
+    pub fn cause(&mut self, pool: &WorkerPool) -> Result<Option<ConnectionEvent>> {
+        let seen = self.source.as_mut().map_or(Ok(Seen::Nothing), |source| source.cause(pool))?;
+        Ok((seen != Seen::Nothing).then_some(ConnectionEvent::Caused(seen)))
     }
 
-    /// If the connection was reset since the last poll, returns the time of that poll.
-    pub fn poll(&mut self, now: Moment) -> Option<Moment> {
-        let earlier = std::mem::replace(self.polled.as_mut()?, now);
-        let source = self.source.as_mut()?;
-        let has_reset = source.has_reset();
-        self.log.note_storm(source.report().storm_resets, now);
-        has_reset.then_some(earlier)
+    pub fn was_just_polled(&self, now: Moment) -> bool {
+        self.polled.is_some_and(|polled| now < polled + SHORTEST_POLL_INTERVAL)
+    }
+
+    /// What has happened since the last poll.
+    pub fn poll(&mut self, now: Moment) -> Vec<ConnectionEvent> {
+        let (Some(earliest), Some(source)) = (self.polled, &mut self.source) else { return Vec::new() };
+        self.polled = Some(now);
+        let detected = source.has_reset().then_some(ConnectionEvent::Detected { earliest });
+        let total = source.report().storm_resets;
+        (total > 0).then_some(ConnectionEvent::Storm { total }).into_iter().chain(detected).collect()
     }
 
     pub fn report(&self) -> ConnectionReport {
