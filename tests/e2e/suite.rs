@@ -121,7 +121,7 @@ fn the_files_of_a_suite_or_hunt_that_was_killed_are_red_and_name_the_test() {
     for (short, long, name) in
         [("", "--repeat 100000", &*name), ("--hunt 1ms", "--hunt 1h", "hunt/soft/runs")]
     {
-        run(&format!("{command} {short} --output {whole}")).exits(0);
+        run(&format!("{command} {short} --seed 1 --output {whole}")).exits(0);
         let suite = start(&format!("{command} {long} --json --output {cut} --junit {xml}"));
         wait_until("a test that is under way", || {
             suite.signal(Signal::SIGSTOP);
@@ -202,6 +202,18 @@ fn the_suite_connects_again_after_a_killed_test() {
 fn nothing_tested_has_a_status_of_its_own() {
     run("suite --exclude *").exits(4).complains("nothing could be tested");
     run("suite --exclude * --skip-status 125 --tap").exits(125).prints("TAP version 13\n1..0 # SKIP nothing");
+}
+
+#[test]
+fn the_kselftest_recipe_gives_no_status_that_the_runner_takes_for_a_pass_unless_it_was_one() {
+    let manual = include_str!("../../docs/suite.md");
+    let recipe = manual.split("```sh\n").find_map(|block| block.strip_prefix("#!/bin/sh\n")).unwrap();
+    let recipe = recipe.split("```").next().unwrap();
+    for (ours, scripts) in [(0, 0), (1, 1), (2, 1), (3, 1), (4, 4), (143, 1)] {
+        let script = format!("alias rds-stress='sh -c \"exit {ours}\"'\n{recipe}");
+        let status = std::process::Command::new("sh").args(["-c", &script]).status().unwrap();
+        assert_eq!(status.code(), Some(scripts), "status {ours}");
+    }
 }
 
 #[test]

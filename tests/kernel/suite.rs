@@ -10,6 +10,7 @@ use crate::support::{Process, command, run, start};
 
 pub const TESTS: &[Test] = tests![
     the_lab_leaves_the_host_as_it_was: [FreshGuest],
+    a_lab_that_should_have_worked_is_no_skip: [FreshGuest],
     the_suite_runs_against_an_ordinary_passive_end: [TwoGuests],
 ];
 
@@ -69,6 +70,16 @@ fn the_lab_leaves_the_host_as_it_was() {
     run(&format!("{SHORT_RUN} --netem nonsense")).exits(1).complains("nonsense");
     assert_eq!(host_state(), with_own_device);
     assert_eq!(std::fs::read_to_string("/proc/sys/net/rds/ib/max_unsignaled_wr").unwrap(), "7\n");
+}
+
+fn a_lab_that_should_have_worked_is_no_skip() {
+    shell("modprobe rds_tcp");
+    let mut suite = command("suite --lab --only contract/*/ping-burst --json");
+    suite.env("PATH", "/nonexistent");
+    let output = Process::spawn(suite).finish();
+    output.exits(1).prints(r#""failure":"could_not_start""#);
+    let counts = output.summary().tests.unwrap();
+    assert_eq!((counts.pass, counts.skip), (1, 0), "{output}");
 }
 
 fn the_suite_runs_against_an_ordinary_passive_end() {

@@ -41,7 +41,7 @@ pub const CASES: &[Case] = &[
         "bind-refusals",
         BOTH_FAMILIES,
         bind_refusals,
-        "Bind refuses wildcard, broadcast, multicast and short addresses and the reserved port.",
+        "Bind refuses wildcard, broadcast, multicast and short addresses, and on mainline the reserved port.",
     ),
     case(
         "bind-foreign-address",
@@ -201,7 +201,12 @@ fn of_another_family(address: SocketAddr) -> SocketName {
 
 fn bind_refusals(context: &CaseContext) -> Outcome {
     let (end, socket) = (context.active, open(context.active)?);
-    let names = not_unicast(context).into_iter().chain([end.at_port(1)]).map(SocketName::from);
+    if context.flavour == Flavour::Uek {
+        open(end)?.bind(end.at_port(1)).succeeds("a bind to port 1")?;
+    } else {
+        expect_error("a bind to port 1", socket.bind(end.at_port(1)), Errno::EINVAL)?;
+    }
+    let names = not_unicast(context).into_iter().map(SocketName::from);
     for name in names.chain(incomplete(end.address)).chain([of_another_family(end.address)]) {
         expect_error(format_args!("a bind to {name:?}"), socket.bind_name(name.clone()), Errno::EINVAL)?;
     }
@@ -282,7 +287,8 @@ fn connect_refusals(context: &CaseContext) -> Outcome {
         refuses(address.into(), errno)?;
     }
     incomplete(receiver.address).into_iter().try_for_each(|name| refuses(name, Errno::EINVAL))?;
-    refuses(of_another_family(receiver.address), Errno::EAFNOSUPPORT)
+    let errno = if context.flavour == Flavour::Uek { Errno::EINVAL } else { Errno::EAFNOSUPPORT };
+    refuses(of_another_family(receiver.address), errno)
 }
 
 fn destination_refusals(context: &CaseContext) -> Outcome {

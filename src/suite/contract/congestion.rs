@@ -1,7 +1,8 @@
 //! Congestion of a receiving port, from its start to its end.
 //!
 //! Mainline keeps one congestion map for each address on the host, so here the sender reads the very map
-//! that the receiver writes. The updates that pass between them matter for waking senders.
+//! that the receiver writes. The updates that pass between them matter for waking senders. Recent UEK has
+//! a map in each namespace, so there a sender knows of a change only once its update has arrived.
 
 use std::time::Duration;
 
@@ -16,6 +17,7 @@ use crate::suite::{
     Case, CaseContext, Outcome, Step, Transport, expect, expect_eq, expect_error, fail, precondition,
     wait_until,
 };
+use crate::sys::rds::Flavour;
 use crate::sys::rds::abi::{SOL_RDS, cmsg, option};
 use crate::sys::rds::plain::{ControlMessage, Outgoing, Room};
 
@@ -118,6 +120,10 @@ struct Congestible {
     pair: Pair,
     /// Beside the receiver. What the sender sends here arrives after all that it sent earlier.
     bystander: Endpoint,
+    /// Beside the sender. A socket without the monitor is readable once after any congestion update.
+    observer: Endpoint,
+    /// Whether the sender reads the very map that the receiver writes.
+    shares_map: bool,
 }
 
 impl std::ops::Deref for Congestible {
@@ -132,7 +138,12 @@ impl Congestible {
     fn new(context: &CaseContext) -> Outcome<Self> {
         let pair = Pair::new(context)?;
         pair.receiver.set_receive_buffer(BUFFER)?;
-        Ok(Self { pair, bystander: Endpoint::new(context, context.active)? })
+        Ok(Self {
+            pair,
+            bystander: Endpoint::new(context, context.active)?,
+            observer: Endpoint::new(context, context.passive)?,
+            shares_map: context.flavour != Flavour::Uek,
+        })
     }
 
     fn congested(context: &CaseContext) -> Outcome<Self> {
@@ -153,19 +164,22 @@ impl Congestible {
     /// Sends the message that congests the port, and waits for the update that announces it.
     fn overflow(&self, message: &[u8]) -> Outcome {
         self.flush()?;
-        // A socket without the monitor is readable once after any congestion update.
-        readiness(&self.bystander)?;
+        self.forget_updates()?;
         self.sender.enqueue(self.receiver.address, message)?;
-        // The update wakes only sockets that were refused, so this one has to look for it.
-        wait_until(TIMEOUT, || {
-            let is_announced = readiness(&self.bystander)?.contains(PollFlags::POLLIN);
-            expect(
-                is_announced,
-                "a congestion update follows the byte that overfills the buffer",
-                "none came",
-            )
-        })?;
+        self.expect_update(TIMEOUT, "the byte that overfills the buffer")?;
         self.flush()
+    }
+
+    fn forget_updates(&self) -> Outcome {
+        readiness(&self.observer).map(drop)
+    }
+
+    /// An update wakes only sockets that were refused, so the observer has to look for it.
+    fn expect_update(&self, timeout: Duration, cause: &str) -> Outcome {
+        wait_until(timeout, || {
+            let is_announced = readiness(&self.observer)?.contains(PollFlags::POLLIN);
+            expect(is_announced, format_args!("a congestion update follows {cause}"), "none came")
+        })
     }
 
     fn flush(&self) -> Outcome {
@@ -175,7 +189,9 @@ impl Congestible {
 
     /// Reads what [`Self::congest`] sent.
     fn drain(&self) -> Outcome {
-        (0..=PIECES).try_for_each(|index| self.expect(&Self::piece(index)))
+        self.forget_updates()?;
+        (0..=PIECES).try_for_each(|index| self.expect(&Self::piece(index)))?;
+        if self.shares_map { Ok(()) } else { self.expect_update(TIMEOUT, "the end of congestion") }
     }
 
     fn expect_refusal(&self, sender: &Endpoint) -> Outcome {
@@ -299,7 +315,7 @@ fn one_port(context: &CaseContext) -> Outcome {
         port.sender.enqueue(other.address, b"another port")?;
         other.expect_from(port.sender.address, b"another port")?;
     }
-    if port.sender.address.port() != number {
+    if ![port.sender.address.port(), port.observer.address.port()].contains(&number) {
         let namesake = Endpoint::at(context, context.passive, context.passive.at_port(number))?;
         port.receiver.enqueue(namesake.address, b"another address")?;
         namesake.expect_from(port.receiver.address, b"another address")?;
@@ -308,7 +324,7 @@ fn one_port(context: &CaseContext) -> Outcome {
 }
 
 fn ends_at_close(context: &CaseContext) -> Outcome {
-    let Congestible { pair: Pair { sender, receiver }, bystander } = Congestible::congested(context)?;
+    let Congestible { pair: Pair { sender, receiver }, bystander, .. } = Congestible::congested(context)?;
     let address = receiver.address;
     with_sleeper(
         || sender.sendmsg(&Outgoing::new(&[]).to(address)),
@@ -438,6 +454,11 @@ fn monitor_off_at_receiver(context: &CaseContext) -> Outcome {
     let port = Congestible::congested(context)?;
     port.receiver.monitor()?;
     port.expect_refusal(&port.sender)?;
+    port.forget_updates()?;
     set_monitor_off(&port.receiver)?;
+    if !port.shares_map {
+        // A sound kernel sends no update. One that does must have the time to show its effect.
+        let _ = port.expect_update(OVERDUE, "turning the monitor off");
+    }
     port.expect_refusal(&port.sender)
 }

@@ -17,7 +17,7 @@ use crate::suite::{
 use crate::sys::arena::page_size;
 use crate::sys::rds::abi::{SOL_RDS, option};
 use crate::sys::rds::plain::UNTOUCHED;
-use crate::sys::rds::{Carrier, Counter};
+use crate::sys::rds::{Carrier, Counter, Flavour};
 
 const BOTH_TCP: &[Transport] = &[Transport::Tcp, Transport::Tcp6];
 
@@ -400,19 +400,30 @@ fn counters(context: &CaseContext) -> Outcome {
     ];
     let (pair, responder) = (Pair::new(context)?, ping_responder(context, context.passive, context.active)?);
     let vacant = Endpoint::new(context, context.active)?.address;
+    // Recent UEK has counters for each namespace.
+    let may_be_split =
+        context.flavour == Flavour::Uek && context.active.namespace != context.passive.namespace;
     let measure = || -> Outcome<Vec<(&str, u64, u64)>> {
-        let before = pair.sender.counters().succeeds("reading the counters")?;
+        let read = |socket: &Endpoint| socket.counters().succeeds("reading the counters");
+        let before = [read(&pair.sender)?, read(&pair.receiver)?];
         (0..3).try_for_each(|_| pair.sender.send_to(vacant, &[0; 100]))?;
         (0..2).try_for_each(|_| {
             pair.sender.send_to(responder, &[]).and_then(|()| pair.sender.expect_from(responder, &[]))
         })?;
         (0..10).try_for_each(|tag| pair.pass(&payload(tag, 5000)))?;
-        let growth = Counter::growth(&before, &pair.sender.counters().succeeds("reading the counters")?);
+        let at_sender = Counter::growth(&before[0], &read(&pair.sender)?);
+        let at_receiver = Counter::growth(&before[1], &read(&pair.receiver)?);
         let mut wrong = Vec::new();
         for (name, expected) in GROWTH {
-            match growth.iter().find(|counter| counter.name() == name) {
-                Some(counter) if counter.value > expected => wrong.push((name, expected, counter.value)),
-                Some(counter) => expect_eq(format_args!("the growth of {name}"), counter.value, expected)?,
+            let value = |growth: &[Counter]| growth.iter().find(|it| it.name() == name).map(|it| it.value);
+            let growth = match (value(&at_sender), value(&at_receiver)) {
+                // A counter of the whole host shows all of the work at both ends.
+                (Some(near), Some(far)) if may_be_split && near.min(far) < expected => Some(near + far),
+                (near, _) => near,
+            };
+            match growth {
+                Some(growth) if growth > expected => wrong.push((name, expected, growth)),
+                Some(growth) => expect_eq(format_args!("the growth of {name}"), growth, expected)?,
                 // UEK has other names for the bytes that sockets hold.
                 None if name.starts_with("recv_bytes") => {}
                 None => return fail(format_args!("there is a counter {name}"), "there is none"),

@@ -4,13 +4,14 @@ use nix::poll::PollFlags;
 
 use super::support::{CARRIERS, Endpoint, KERNEL, LOOPBACK, Pair, TIMEOUT, case, ping_responder, readiness};
 use crate::suite::{Case, CaseContext, Outcome, expect, wait_until};
+use crate::sys::rds::Flavour;
 
 pub const CASES: &[Case] = &[
     case(
         "ping",
         KERNEL,
         ping,
-        "A message to port 0 is answered with an empty message from port 0, whatever it held.",
+        "A message to port 0 is answered with an empty message from port 0. UEK drops one that has a payload.",
     ),
     case(
         "ping-other-local-address",
@@ -30,12 +31,16 @@ fn ping(context: &CaseContext) -> Outcome {
     let (pair, (passive, active)) = (Pair::new(context)?, (context.passive, context.active));
     for (socket, from, to) in [(&pair.sender, passive, active), (&pair.receiver, active, passive)] {
         let responder = ping_responder(context, from, to)?;
-        for len in [0, 1, 5000] {
+        // The empty one comes last, so that an answer to one that should be dropped would be left over.
+        for len in [5000, 1, 0] {
             socket.send_to(responder, &vec![1; len])?;
-            socket.expect_from(responder, &[])?;
+            if len == 0 || context.flavour != Flavour::Uek {
+                socket.expect_from(responder, &[])?;
+            }
         }
     }
-    pair.expect_nothing_more()
+    pair.expect_nothing_more()?;
+    pair.sender.expect_empty_queue()
 }
 
 fn other_local_address(context: &CaseContext) -> Outcome {

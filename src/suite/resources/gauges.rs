@@ -9,7 +9,7 @@ use crate::suite::{Outcome, Step, precondition, skip};
 use crate::sys::arena::page_size;
 use crate::sys::rds::Socket;
 
-/// Only differences between two readings have a meaning.
+/// Only differences between two readings have a meaning. A gauge that this kernel lacks is left out.
 pub type Reading = BTreeMap<Gauge, i64>;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -42,8 +42,14 @@ impl fmt::Display for Gauge {
 
 const SLABS: &str = "/sys/kernel/slab";
 
+/// Whether plain `kmalloc` uses this cache. A hardened kernel has many of each size, with names such as
+/// `kmalloc-rnd-07-64`. RDS allocates nothing that is charged to a cgroup or reclaimable.
+pub fn is_general_cache(name: &str) -> bool {
+    name.strip_prefix("kmalloc-").is_some_and(|rest| !rest.starts_with("cg-") && !rest.starts_with("rcl-"))
+}
+
 pub struct Gauges {
-    /// The caches from which RDS allocates. A kernel that lists none has only its pages counted.
+    /// The caches from which RDS allocates.
     caches: Vec<String>,
     socket: Socket,
 }
@@ -52,9 +58,7 @@ impl Gauges {
     pub fn new() -> Outcome<Self> {
         let names = fs::read_dir(SLABS).into_iter().flatten().flatten();
         let caches = names.filter_map(|entry| entry.file_name().into_string().ok()).filter(|name| {
-            let is_general =
-                name.strip_prefix("kmalloc-").is_some_and(|size| size.starts_with(char::is_numeric));
-            is_general || ["rds_", "RDS", "skbuff_"].iter().any(|prefix| name.starts_with(prefix))
+            is_general_cache(name) || ["rds_", "RDS", "skbuff_"].iter().any(|prefix| name.starts_with(prefix))
         });
         Ok(Self { caches: caches.collect(), socket: Socket::open().succeeds("opening an RDS socket")? })
     }
@@ -70,17 +74,17 @@ impl Gauges {
         for module in ["rds", "rds_tcp", "rds_rdma"] {
             reading.extend(references(module).map(|count| (Gauge::References(module), count)));
         }
-        let mut regions = 0;
         for counter in self.socket.counters().succeeds("reading the counters")? {
-            match counter.name().strip_prefix("ib_rdma_mr_").and_then(|rest| rest.rsplit('_').next()) {
-                Some("alloc") => regions += counter.value as i64,
-                Some("free") => regions -= counter.value as i64,
-                _ => {}
-            }
+            let sign =
+                match counter.name().strip_prefix("ib_rdma_mr_").and_then(|rest| rest.rsplit('_').next()) {
+                    Some("alloc") => 1,
+                    Some("free") => -1,
+                    _ => continue,
+                };
+            *reading.entry(Gauge::Regions).or_default() += sign * counter.value as i64;
         }
         let memory = Vmstat::read()?;
-        reading.insert(Gauge::Regions, regions);
-        reading.insert(Gauge::KernelPages, memory.kernel_pages());
+        reading.extend(memory.kernel_pages().map(|count| (Gauge::KernelPages, count)));
         reading.extend(memory.pinned_pages().map(|count| (Gauge::PinnedPages, count)));
         Ok(reading)
     }
@@ -126,9 +130,8 @@ impl Vmstat {
 
     /// The pages that drivers took straight from the allocator, less the size of memory. Programs, files
     /// and slabs do not count, so that other work on the host changes it little.
-    fn kernel_pages(&self) -> i64 {
-        const EXPLAINED: [&str; 6] = [
-            "nr_free_pages",
+    fn kernel_pages(&self) -> Option<i64> {
+        const EXPLAINED: [&str; 5] = [
             "nr_anon_pages",
             "nr_file_pages",
             "nr_slab_reclaimable",
@@ -137,7 +140,8 @@ impl Vmstat {
         ];
         let count = |name: &str| self.counts.get(name).copied().unwrap_or(0);
         let stacks = count("nr_kernel_stack") * 1024 / page_size() as i64;
-        -(EXPLAINED.into_iter().map(count).sum::<i64>() + stacks + self.free_at_cpus)
+        let free = self.counts.get("nr_free_pages")? + self.free_at_cpus;
+        Some(-(free + EXPLAINED.into_iter().map(count).sum::<i64>() + stacks))
     }
 
     /// Linux has counted these since 5.7.
@@ -151,10 +155,24 @@ mod tests {
     use super::*;
 
     #[test]
+    fn the_caches_of_a_hardened_kernel_are_watched() {
+        assert!(
+            ["kmalloc-64", "kmalloc-1k", "kmalloc-part-03-512", "kmalloc-rnd-15-8k"]
+                .into_iter()
+                .all(is_general_cache)
+        );
+        assert!(
+            !["kmalloc-cg-64", "kmalloc-rcl-96", "dma-kmalloc-8", "dentry"].into_iter().any(is_general_cache)
+        );
+    }
+
+    #[test]
     fn only_pages_that_nothing_explains_count_as_the_kernels() {
         let pages = |free: i64, files: i64, at_cpu: i64| {
             let vmstat = format!("nr_free_pages {free}\nnr_file_pages {files}\n");
-            Vmstat::parse(&vmstat, &format!("    cpu: 0\n         count:    {at_cpu}\n")).kernel_pages()
+            Vmstat::parse(&vmstat, &format!("    cpu: 0\n         count:    {at_cpu}\n"))
+                .kernel_pages()
+                .unwrap()
         };
         assert_eq!(pages(600, 350, 50), pages(1000, 0, 0));
         assert_eq!(pages(900, 0, 0), pages(1000, 0, 0) + 100);

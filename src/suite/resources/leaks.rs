@@ -6,8 +6,8 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
-use super::gauges::{Gauge, Gauges, Reading};
-use crate::suite::{Outcome, fail};
+use super::gauges::{Gauge, Gauges, Reading, is_general_cache};
+use crate::suite::{Outcome, fail, skip};
 
 /// How often a round does the thing that might leak.
 pub const REPETITIONS: usize = 128;
@@ -18,7 +18,17 @@ const MOST_ROUNDS: usize = 10;
 const STEADY_ROUNDS: usize = 2;
 
 /// Repeats `round`, which has to close what it opens, until every gauge has been seen to stand still.
-pub fn expect_no_leak(mut round: impl FnMut() -> Outcome) -> Outcome {
+pub fn expect_no_leak(round: impl FnMut() -> Outcome) -> Outcome {
+    watch(&[Gauge::KernelPages], round)
+}
+
+/// The same for a round that registers memory.
+pub fn expect_no_rdma_leak(round: impl FnMut() -> Outcome) -> Outcome {
+    watch(&[Gauge::KernelPages, Gauge::PinnedPages, Gauge::Regions], round)
+}
+
+/// A leak on any gauge is a failure. A pass takes the `needed` gauges and those of kmalloc.
+fn watch(needed: &[Gauge], mut round: impl FnMut() -> Outcome) -> Outcome {
     let (gauges, mut history) = (Gauges::new()?, History::default());
     // The first round makes connections and fills caches.
     round()?;
@@ -35,12 +45,27 @@ pub fn expect_no_leak(mut round: impl FnMut() -> Outcome) -> Outcome {
         };
         history.add(&before, &after, &rested);
         if history.suspects().next().is_none() {
-            return Ok(());
+            return expect_sight(needed, &rested);
         }
         before = rested;
     }
     let leaks = Vec::from_iter(history.suspects().map(|(name, growth)| format!("{name} grew by {growth:?}")));
     fail(format_args!("nothing grows in round after round of {REPETITIONS} repetitions"), leaks.join("; "))
+}
+
+fn expect_sight(needed: &[Gauge], reading: &Reading) -> Outcome {
+    let counts_objects = |(gauge, count): (&Gauge, &i64)| {
+        matches!(gauge, Gauge::SlabObjects(cache) if is_general_cache(cache)) && *count > 0
+    };
+    if !reading.iter().any(counts_objects) {
+        return skip(
+            "this kernel counts no kmalloc objects in /sys/kernel/slab, which needs CONFIG_SLUB_DEBUG",
+        );
+    }
+    match needed.iter().find(|gauge| !reading.contains_key(gauge)) {
+        Some(gauge) => skip(format_args!("this kernel counts no {gauge}")),
+        None => Ok(()),
+    }
 }
 
 /// The growth of each gauge in each round.
@@ -94,6 +119,19 @@ mod tests {
             .iter()
             .for_each(|(work, pause)| history.add(&reading(0), &reading(*work), &reading(work + pause)));
         history.suspects().next().is_some()
+    }
+
+    #[test]
+    fn a_gauge_that_sees_nothing_gives_no_pass() {
+        let is_pass = |reading: &[(Gauge, i64)]| {
+            expect_sight(&[Gauge::PinnedPages], &reading.iter().cloned().collect()).is_ok()
+        };
+        let objects = |cache: &str, count| (Gauge::SlabObjects(cache.into()), count);
+        let pins = || (Gauge::PinnedPages, 0);
+        assert!(is_pass(&[objects("kmalloc-64", 9), pins()]));
+        assert!(!is_pass(&[objects("kmalloc-64", 9)]));
+        assert!(!is_pass(&[objects("kmalloc-64", 0), pins()]));
+        assert!(!is_pass(&[objects("RDS", 9), pins()]));
     }
 
     #[test]

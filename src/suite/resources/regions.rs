@@ -3,7 +3,7 @@
 use nix::errno::Errno;
 
 use super::gauges::Vmstat;
-use super::leaks::{REPETITIONS, expect_no_leak};
+use super::leaks::{REPETITIONS, expect_no_rdma_leak};
 use crate::suite::contract::rdma::RDMA;
 use crate::suite::contract::rdma::session::{
     LARGEST, Memories, Operation, READ, Region, Session, WRITE, span, vacant_address,
@@ -11,10 +11,10 @@ use crate::suite::contract::rdma::session::{
 use crate::suite::contract::support::{TIMEOUT, case};
 use crate::suite::{Case, CaseContext, Outcome, Step, Stop, expect, expect_error, wait_until};
 use crate::sys::arena::{Span, page_size};
-use crate::sys::rds::KeyFlush;
 use crate::sys::rds::abi::{SOL_RDS, flag, option};
 use crate::sys::rds::plain::Outgoing;
 use crate::sys::rds::plain_rdma::Registration;
+use crate::sys::rds::{Flavour, KeyFlush};
 
 pub const CASES: &[Case] = &[
     case(
@@ -61,7 +61,7 @@ fn across_pages() -> Span {
 
 fn released(context: &CaseContext) -> Outcome {
     let mut memories = Memories::new(4 * page_size())?;
-    expect_no_leak(|| {
+    expect_no_rdma_leak(|| {
         let session = Session::new(context)?;
         (0..REPETITIONS).try_for_each(|number| {
             // The kernel has one pool for regions of up to two pages, and one for larger ones.
@@ -106,7 +106,13 @@ fn invalidated(context: &CaseContext) -> Outcome {
     let pinned =
         || Vmstat::read()?.pinned_pages().ok_or_else(|| Stop::Skip("this kernel counts no pins".into()));
     let (mut memories, pages) = (Memories::new(LARGEST)?, (LARGEST / page_size()) as i64);
+    let is_uek = context.flavour == Flavour::Uek;
     for (way, flags, release) in WAYS {
+        if is_uek && flags & flag::INVALIDATE != 0 {
+            let session = Session::new(context)?;
+            session.expect_map_refused(&memories.client, span(0, LARGEST), flags, Errno::EINVAL)?;
+            continue;
+        }
         // Other programs pin pages too, so a wrong count has to repeat itself.
         context.retry(TIMEOUT, || {
             let session = Session::new(context)?;
@@ -121,7 +127,11 @@ fn invalidated(context: &CaseContext) -> Outcome {
             )?;
             // The request holds the region until it has been acknowledged, which the answer does.
             session.expect_nothing_more()?;
-            let _open = release(session, region, &mut memories)?;
+            let open = release(session, region, &mut memories)?;
+            if is_uek && open.is_none() {
+                // UEK leaves the regions of a closed socket in their pool until the next flush.
+                Session::new(context)?.client.free(0, KeyFlush::Now).succeeds("a flush")?;
+            }
             wait_until(TIMEOUT / 4, || {
                 let held = pinned()? - before;
                 expect(
@@ -137,7 +147,7 @@ fn invalidated(context: &CaseContext) -> Outcome {
 
 fn completed(context: &CaseContext) -> Outcome {
     let mut memories = Memories::new(2 * page_size())?;
-    expect_no_leak(|| {
+    expect_no_rdma_leak(|| {
         let session = Session::new(context)?;
         let region = session.map(&memories.client, across_pages(), 0)?;
         // With this, an operation that asks for no notification has one allocated all the same.
@@ -151,7 +161,7 @@ fn completed(context: &CaseContext) -> Outcome {
 
 fn refused(context: &CaseContext) -> Outcome {
     let memories = Memories::new(2 * page_size())?;
-    expect_no_leak(|| {
+    expect_no_rdma_leak(|| {
         let session = Session::new(context)?;
         let region = session.map(&memories.client, across_pages(), 0)?;
         let too_long = Operation { window: span(0, 1), ..Operation::whole(region, READ | flag::NOTIFY_ME) };
@@ -172,7 +182,7 @@ fn refused(context: &CaseContext) -> Outcome {
 
 fn cancelled(context: &CaseContext) -> Outcome {
     let (vacant, memories) = (vacant_address(context, 4000)?, Memories::new(2 * page_size())?);
-    expect_no_leak(|| {
+    expect_no_rdma_leak(|| {
         let session = Session::new(context)?;
         let region = session.map(&memories.client, across_pages(), 0)?;
         let queue = || {

@@ -34,6 +34,11 @@ const fn where_possible(case: Case) -> Case {
     Case { body: verdict::sound_unless_refused, ..case }
 }
 
+/// A row whose RDMA buffer is placed and sized by this host's pages.
+const fn across_pages(case: Case) -> Case {
+    Case { body: verdict::sound_across_pages, ..case }
+}
+
 const fn congested(case: Case) -> Case {
     Case { body: verdict::sound_and_congested, ..case }
 }
@@ -85,8 +90,8 @@ pub const CASES: &[Case] = &[
         "An operation gathers and scatters many buffers that straddle pages."),
     row("rdma-longest-vector", WITH_RDMA, "-D 16 -I 512 -o --count 10",
         "An operation takes 512 buffers, which is more than one work request holds."),
-    row("rdma-unaligned", WITH_RDMA, "-D 8193 --rdma-alignment 4095 --count 20",
-        "A buffer that begins on the last byte of a page is moved to its last byte."),
+    across_pages(row("rdma-unaligned", WITH_RDMA, "--count 20",
+        "A buffer that begins on the last byte of a page is moved to its last byte.")),
     row("rdma-one-byte", WITH_RDMA, "-D 1 --rdma-alignment 1 --count 20",
         "An operation moves a single byte."),
     row("rdma-largest", WITH_RDMA, "-D 1m -o --count 4",

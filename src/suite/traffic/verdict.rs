@@ -8,6 +8,7 @@ use crate::record::{Help, Summary};
 use crate::suite::contract::rdma::session::RECONNECT_TIMEOUT;
 use crate::suite::contract::support::open;
 use crate::suite::{CaseContext, Link, Outcome, Step, Stop, expect, precondition, skip, wait_until};
+use crate::sys::arena::page_size;
 use crate::sys::rds::Socket;
 use crate::util::text::plural;
 
@@ -24,6 +25,14 @@ const STOPPED_AT_MOST: Duration = Duration::from_secs(4);
 
 pub fn sound(context: &CaseContext) -> Outcome {
     run(context, &context.link(), context.options).map(drop)
+}
+
+pub fn sound_across_pages(context: &CaseContext) -> Outcome {
+    // A peer refuses an offset beyond its own page, which may be as small as this.
+    const SMALLEST_PAGE: usize = 4096;
+    let page = if context.peer.is_some() { SMALLEST_PAGE } else { page_size() };
+    let options = format!("-D {} --rdma-alignment {} {}", 2 * page + 1, page - 1, context.options);
+    run(context, &context.link(), &options).map(drop)
 }
 
 pub fn sound_unless_refused(context: &CaseContext) -> Outcome {

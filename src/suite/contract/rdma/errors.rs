@@ -111,8 +111,13 @@ fn try_start(session: &Session, memories: &Memories, operation: &Operation) -> n
 
 fn operation_limits(context: &CaseContext) -> Outcome {
     let (session, memories) = (Session::new(context)?, Memories::new(LARGEST + 2)?);
-    // The region is large enough for each of these, in case a kernel lets one through.
-    let region = session.map(&memories.client, span(0, LARGEST + 1), 0)?;
+    // The region is large enough for each of these, in case a kernel lets one through. UEK counts the bytes
+    // of a region and not its pages, so it has none for an operation of more than 1 MiB.
+    let is_uek = context.flavour == Flavour::Uek;
+    if is_uek {
+        session.expect_map_refused(&memories.client, span(0, LARGEST + 1), 0, Errno::EMSGSIZE)?;
+    }
+    let region = session.map(&memories.client, span(0, if is_uek { LARGEST } else { LARGEST + 1 }), 0)?;
     for flags in [WRITE, READ] {
         let start = |len, local: &[_]| {
             let operation = Operation::part(region, span(0, len), flags | flag::NOTIFY_ME);
@@ -125,7 +130,9 @@ fn operation_limits(context: &CaseContext) -> Outcome {
         expect_error("local buffers longer in all than the window", start(100, &halves), Errno::EINVAL)?;
         let bytes = Vec::from_iter((0..1025).map(|at| span(at, 1)));
         expect_too_large(context, "an operation with 1025 local buffers", start(1025, &bytes))?;
-        expect_too_large(context, "an operation of more than 1 MiB", start(LARGEST + 1, &[region.span]))?;
+        if region.span.len > LARGEST {
+            expect_too_large(context, "an operation of more than 1 MiB", start(LARGEST + 1, &[region.span]))?;
+        }
     }
     session.expect_nothing_more()?;
     memories.expect_right("operations that were refused")

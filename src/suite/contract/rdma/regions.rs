@@ -149,6 +149,11 @@ fn use_once(context: &CaseContext) -> Outcome {
     for (direction, invalidate) in
         [(WRITE, 0), (READ, 0), (WRITE, flag::INVALIDATE), (READ, flag::INVALIDATE)]
     {
+        if invalidate != 0 && context.flavour == Flavour::Uek {
+            let flags = flag::USE_ONCE | invalidate;
+            session.expect_map_refused(&memories.client, span(123, 9000), flags, Errno::EINVAL)?;
+            continue;
+        }
         memories.fill((direction | invalidate) as usize);
         let region = session.map(&memories.client, span(123, 9000), flag::USE_ONCE | invalidate)?;
         // Neither ordinary messages nor passing the cookie on count as a use.

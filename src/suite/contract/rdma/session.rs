@@ -228,6 +228,13 @@ impl Session {
         Ok(Region { cookie, span })
     }
 
+    /// Expects a request that would register a region to fail with `errno`.
+    pub fn expect_map_refused(&self, memory: &Memory, span: Span, flags: u64, errno: Errno) -> Outcome {
+        let registration = Registration::new(&memory.arena, span, flag::READWRITE | flags);
+        let sent = self.client.sendmsg(&self.request().map(&registration));
+        expect_error(format_args!("mapping {} bytes with the flags {flags:#x}", span.len), sent, errno)
+    }
+
     /// Sends the cookie of a region again, which only works while the region exists.
     pub fn share(&self, cookie: u64) -> Outcome {
         let sent = self.client.sendmsg(&self.request().cookie(cookie));

@@ -108,14 +108,14 @@ fn alignments(context: &CaseContext) -> Outcome {
 
 fn offsets(context: &CaseContext) -> Outcome {
     let (page, mut rng) = (page_size(), context.rng());
-    let len = 20 * page;
+    let len = LARGEST.min(20 * page);
     let (session, mut memories) = (Session::new(context)?, Memories::new(len + page)?);
     for start in [0, rng.usize(1..page)] {
         let region = session.map(&memories.client, span(start, len), 0)?;
         let edges =
             [span(0, 1), span(1, page), span(page - start - 1, 2), span(page, page), span(len - 1, 1)];
         let drawn = [(); 3].map(|()| span(rng.usize(..len - 2 * page), rng.usize(1..2 * page)));
-        for window in edges.into_iter().chain(drawn).chain([span(17 * page, 3 * page)]) {
+        for window in edges.into_iter().chain(drawn).chain([span(len - 3 * page, 3 * page)]) {
             for flags in [WRITE, READ] {
                 memories.fill(flags as usize);
                 let local = vec![span(0, window.len)];
