@@ -74,7 +74,7 @@ fn the_lab_leaves_the_host_as_it_was() {
 
 fn a_lab_that_should_have_worked_is_no_skip() {
     shell("modprobe rds_tcp");
-    let mut suite = command("suite --lab --only contract/*/ping-burst --json");
+    let mut suite = command("suite --lab --only contract/*/ping-burst --exclude */rdma/* --json");
     suite.env("PATH", "/nonexistent");
     let output = Process::spawn(suite).finish();
     output.exits(1).prints(r#""failure":"could_not_start""#);

@@ -39,6 +39,7 @@ const fn across_pages(case: Case) -> Case {
     Case { body: verdict::sound_across_pages, ..case }
 }
 
+/// A row whose workload is sized by this host's socket buffers.
 const fn congested(case: Case) -> Case {
     Case { body: verdict::sound_and_congested, ..case }
 }
@@ -72,9 +73,9 @@ pub const CASES: &[Case] = &[
         "Messages of arbitrary lengths keep their boundaries."),
     row("size-edges", IPV4, "--sizes edges -o -d 2 --count 540",
         "Every size around a page, fragment or buffer boundary arrives with each byte right."),
-    congested(row("congestion", NETWORKS, "-o -t 2 -d 256 -q 12k",
+    congested(row("congestion", NETWORKS, "",
         "Senders that a full receiver has stopped are told when to go on, and lose nothing.")),
-    congested(row("congestion-unmonitored", NETWORKS, "-o -t 2 -d 256 -q 12k --use-cong-monitor 0",
+    congested(row("congestion-unmonitored", NETWORKS, "--use-cong-monitor 0",
         "Senders that only try again get through once congestion has ended.")),
     where_possible(row("async", &[Tcp, Tcp6, Soft], "--async --sizes 96..12k -d 8 --count 300",
         "Each send is notified exactly once, and its buffer is not read after that.")),

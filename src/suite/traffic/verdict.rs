@@ -1,5 +1,6 @@
 //! What a row's run has to show. A run that needed our help is neither passed nor failed at once.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use nix::sys::signal::Signal;
@@ -18,10 +19,12 @@ const LONGER: &str = "--count 1g -T 6";
 const NUDGES_FOR_A_FAILURE: u64 = 3;
 /// The kernel counts a send that congestion has refused here.
 const CONGESTION_COUNTER: &str = "cong_send_error";
-/// The bytes that the rows for congestion can have on their way to one task: `-t 2 -d 256 -q 12k`.
-const CONGESTING_WINDOW: u64 = 2 * 256 * (12 << 10);
-/// A run gives up on a task that stays stopped for its stall time-out.
-const STOPPED_AT_MOST: Duration = Duration::from_secs(4);
+/// The rows for congestion have this many tasks and requests of this size, and a depth in this range.
+const CONGESTING_TASKS: u64 = 2;
+const CONGESTING_REQUEST: u64 = 12 << 10;
+const CONGESTING_DEPTHS: RangeInclusive<u64> = 256..=2048;
+/// A run gives up on a task that stays stopped for its stall time-out, so that has to be longer.
+const STOPPED_AT_MOST: Duration = Duration::from_secs(40);
 
 pub fn sound(context: &CaseContext) -> Outcome {
     run(context, &context.link(), context.options).map(drop)
@@ -41,13 +44,27 @@ pub fn sound_unless_refused(context: &CaseContext) -> Outcome {
     confirm(context, &link, context.options, summary).map(drop)
 }
 
-/// The window is larger than the receive buffers that hosts usually allow, so no setting has to be changed.
+/// Options whose window is more than the largest buffers of this host can hold, so that no setting has to be
+/// changed. A send is refused only if some of the window is left when both buffers are full.
+fn congesting_options(context: &CaseContext) -> Outcome<(String, u64)> {
+    let largest = open(context.active)?.request_buffers(1 << 29).succeeds("sizing the buffers")?;
+    let window = largest.iter().sum::<u64>() * 5 / 4;
+    let depth = window.div_ceil(CONGESTING_TASKS * CONGESTING_REQUEST).max(*CONGESTING_DEPTHS.start());
+    if !CONGESTING_DEPTHS.contains(&depth) {
+        return skip("net.core.wmem_max and rmem_max allow buffers that no run of this size can fill");
+    }
+    let stall_timeout = STOPPED_AT_MOST.as_secs() + 20;
+    let load = format!("-o -t {CONGESTING_TASKS} -d {depth} -q {CONGESTING_REQUEST}");
+    Ok((format!("{load} --stall-timeout {stall_timeout} {}", context.options), depth))
+}
+
 /// The receivers are stopped until a send meets congestion. Those of a peer cannot be, and may keep up.
 pub fn sound_and_congested(context: &CaseContext) -> Outcome {
+    let (options, depth) = congesting_options(context)?;
     let summary = if context.peer.is_some() {
-        run(context, &context.link(), &format!("{} --count 2000", context.options))?
+        run(context, &context.link(), &format!("{options} --count {}", 8 * depth))?
     } else {
-        let (mut run, socket) = (context.start(context.options)?, open(context.active)?);
+        let (mut run, socket) = (context.start(&options)?, open(context.active)?);
         for _ in 0..2 {
             run.wait_for_traffic(RECONNECT_TIMEOUT)?;
             let before = refused_sends(&socket)?;
@@ -63,11 +80,8 @@ pub fn sound_and_congested(context: &CaseContext) -> Outcome {
         run.wait_for_traffic(RECONNECT_TIMEOUT)?;
         run.stop()?
     };
-    let receiver = summary.peer.as_ref().and_then(|peer| peer.buffers);
     if summary.kernel_counters.contains_key(CONGESTION_COUNTER) {
         Ok(())
-    } else if receiver.is_some_and(|buffers| buffers.receive >= CONGESTING_WINDOW) {
-        skip("net.core.rmem_max lets the receivers hold the whole window, so no send can meet congestion")
     } else if context.peer.is_some() {
         skip("the peer's receivers kept up, and cannot be stopped from here")
     } else {
