@@ -1,8 +1,9 @@
 //! The lab's soft-RoCE adapters. Each has the name of its network device, in the first namespace.
 
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
+use nix::net::if_::InterfaceFlags;
 use serde::Deserialize;
 
 use super::tools::{command, eventually, ip_batch};
@@ -13,7 +14,7 @@ use crate::util::failure::{Context, Result};
 /// What the name of the second device of a veth pair has after that of the first.
 const SECOND: &str = "b";
 /// On Linux 6.12 connections shut down one after another, and each can sleep for a second.
-const DISCONNECT_TIMEOUT: Duration = Duration::from_secs(60);
+const DISCONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// One adapter on a dummy device, or two on a veth pair.
 #[derive(Clone)]
@@ -46,12 +47,13 @@ impl Adapters {
         [&self.first].into_iter().chain(&self.second)
     }
 
-    /// Whether they have been [disconnected](disconnect), and so can serve a new link.
+    /// Whether they can serve a new link: they have lost their addresses, and were never switched off.
     pub fn are_idle(&self) -> bool {
-        let mut addresses = nix::ifaddrs::getifaddrs().into_iter().flatten();
-        !addresses.any(|it| {
-            let is_ip = |address: nix::sys::socket::SockaddrStorage| address.as_link_addr().is_none();
-            it.interface_name == self.first && it.address.is_some_and(is_ip)
+        let mut entries =
+            nix::ifaddrs::getifaddrs().into_iter().flatten().filter(|it| it.interface_name == self.first);
+        entries.all(|entry| {
+            let is_ip = entry.address.is_some_and(|address| address.as_link_addr().is_none());
+            !is_ip && entry.flags.contains(InterfaceFlags::IFF_UP)
         })
     }
 
@@ -76,31 +78,48 @@ fn has_adapter(name: &str) -> bool {
     std::path::Path::new("/sys/class/infiniband").join(name).exists()
 }
 
-/// Takes the lab's RDMA connections down for good, and says whether they all went.
-///
-/// Mainline has no call for this. Without its addresses a connection fails at its next send, and cannot be
-/// made again. So each gets a ping, from a socket that was bound while the address was still there.
-pub(super) fn disconnect(all: &[Adapters]) -> Result<bool> {
+/// Takes all RDMA connections of labs down for good, and says whether they went.
+pub(super) fn disconnect_all() -> Result<bool> {
+    let all = Adapters::all()?;
     let names = Vec::from_iter(all.iter().flat_map(Adapters::names));
     if names.is_empty() {
         return Ok(true);
     }
-    let pingers = Vec::from_iter(busy_connections().iter().filter_map(Pinger::bind));
-    let commands = names.iter().map(|name| format!("address flush dev {name}\nlink set {name} down\n"));
-    ip_batch(&String::from_iter(commands))?;
-    eventually(DISCONNECT_TIMEOUT, || {
-        let busy = busy_connections();
+    // The table is read last, because a shutdown goes on after it has destroyed its queue pair.
+    let is_over = || Ok(!have_queue_pairs(&names)? && busy_connections(&slot::is_lab_address).is_empty());
+    if disconnect(&names, slot::is_lab_address, DISCONNECT_TIMEOUT)?
+        && eventually(DISCONNECT_TIMEOUT, is_over)?
+    {
+        return Ok(true);
+    }
+    // Recent kernels break every queue pair of a device that is switched off, but the adapter never recovers.
+    ip_batch(&String::from_iter(names.iter().map(|name| format!("link set {name} down\n"))))?;
+    eventually(DISCONNECT_TIMEOUT, is_over)
+}
+
+/// Takes the addresses from these devices, and waits until no connection from a `chosen` address is up.
+///
+/// Mainline has no call for this. Without its address a connection fails at its next send, and cannot be made
+/// again. So each gets a ping, from a socket that was bound while the address was still there.
+pub(super) fn disconnect(
+    devices: &[&String],
+    chosen: impl Fn(IpAddr) -> bool,
+    timeout: Duration,
+) -> Result<bool> {
+    let pingers = Vec::from_iter(busy_connections(&chosen).iter().filter_map(Pinger::bind));
+    ip_batch(&String::from_iter(devices.iter().map(|name| format!("address flush dev {name}\n"))))?;
+    eventually(timeout, || {
+        let busy = busy_connections(&chosen);
         pingers.iter().filter(|pinger| busy.contains(&pinger.connection)).for_each(Pinger::ping);
-        // The table is read again last, because a shutdown goes on after it has destroyed its queue pair.
-        Ok(busy.is_empty() && !have_queue_pairs(&names)? && busy_connections().is_empty())
+        Ok(busy.is_empty())
     })
 }
 
-/// The lab's RDMA connections that are up. One that is shutting down shows as sending, where that matters.
-fn busy_connections() -> Vec<Connection> {
+/// The connections that are up. On Linux 7.3 one that is shutting down shows as sending.
+fn busy_connections(chosen: &impl Fn(IpAddr) -> bool) -> Vec<Connection> {
     let entries = modules::connections(Carrier::Ib).into_iter();
     let busy = entries.filter(|entry| entry.connection.connected || entry.sending);
-    busy.map(|entry| entry.connection).filter(|it| slot::is_lab_address(it.local)).collect()
+    busy.map(|entry| entry.connection).filter(|connection| chosen(connection.local)).collect()
 }
 
 /// This also sees the passive half of a connection from an address to itself, which RDS does not list.

@@ -2,14 +2,18 @@
 //! which works only in the first namespace.
 
 use std::ops::Deref;
+use std::time::Duration;
 
-use super::adapters::Adapters;
+use super::adapters::{self, Adapters};
 use super::slot::{Slot, Subnet};
 use super::tools::ip_batch;
 use super::{LabError, Namespace};
 use crate::record::Role;
 use crate::suite::{End, Link, Transport};
 use crate::util::failure::{Context, Failure, Result};
+
+/// A connection cannot finish shutting down while a socket has a region on it, and need not do so yet.
+const DROP_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// A [`Link`] that its owner may disturb. Dropping a tcp link removes it with its connections. The adapters of
 /// an rdma link stay until the lab closes, for the reason given at [`Adapters::delete`].
@@ -181,7 +185,10 @@ impl Drop for LabLink {
             Hardware::Veth { namespaces, .. } => namespaces.iter().for_each(|it| _ = it.dismantle()),
             // A connection between two adapters of one host can go on breaking and connecting for ever. Each
             // time it holds RDS's only work queue for a second, which would slow every later test.
-            Hardware::Roce(Adapters { second: Some(_), .. }) => _ = self.set_down(Role::Passive),
+            Hardware::Roce(pair @ Adapters { second: Some(_), .. }) => {
+                let is_ours = |address| [self.passive.ip(), self.active.ip()].contains(&address);
+                let _ = adapters::disconnect(&Vec::from_iter(pair.names()), is_ours, DROP_TIMEOUT);
+            }
             Hardware::Roce(_) | Hardware::Loopback => {}
         }
     }

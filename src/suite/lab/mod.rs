@@ -25,7 +25,6 @@ use crate::sys::signals::Signals;
 use crate::sys::time::Moment;
 use crate::util::failure::{Failure, Result};
 use crate::util::text;
-use adapters::Adapters;
 use slot::{Lock, Slot};
 
 /// Why the lab cannot do what was asked.
@@ -147,7 +146,7 @@ impl Lab {
     /// Takes down every connection over tcp and rdma, and their links with them. No other lab may be open.
     pub fn disconnect(&self) -> Result<()> {
         Namespace::all().into_iter().try_for_each(Namespace::dismantle)?;
-        if adapters::disconnect(&Adapters::all()?)? {
+        if adapters::disconnect_all()? {
             return Ok(());
         }
         Err(Failure::new("an RDMA connection stays up although its addresses have gone"))

@@ -26,18 +26,18 @@ pub(super) fn tear_down() -> Result<()> {
     if !open_labs.is_empty() {
         return Ok(());
     }
-    let adapters = Adapters::all()?;
-    let rdma_is_down = adapters::disconnect(&adapters)?;
+    let rdma_is_down = adapters::disconnect_all()?;
     unload_transport(Carrier::Tcp, tcp_is_down)?;
     unload_transport(Carrier::Ib, rdma_is_down)?;
     if ![Carrier::Tcp, Carrier::Ib].map(module_of).into_iter().any(modules::is_loaded) {
         unload_transport(Carrier::Loopback, true)?;
     }
+    let adapters = Adapters::all()?;
     if !modules::is_loaded(module_of(Carrier::Ib)) {
         adapters.iter().try_for_each(Adapters::delete)?;
     } else if !adapters.is_empty() {
         let names = Vec::from_iter(adapters.iter().flat_map(Adapters::names).map(String::as_str));
-        let reason = "removing an adapter while rds_rdma is loaded can crash the kernel. It is switched off, \
+        let reason = "removing an adapter while rds_rdma is loaded can crash the kernel. It has no addresses, \
                       later labs use it again, and the first to end without rds_rdma removes it";
         stays(format_args!("soft-RoCE ({})", names.join(", ")), reason);
     }
