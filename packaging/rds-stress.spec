@@ -8,7 +8,7 @@
 %global _build_id_links none
 
 Name:           rds-stress
-Version:        3.0.0
+Version:        4.0.0
 Release:        1%{?dist}
 Summary:        Stress tester and benchmark for RDS (Reliable Datagram Sockets)
 License:        MIT OR Apache-2.0

@@ -1,16 +1,40 @@
-//! The inside of the `rds-stress` program. **Nothing here is a public interface**: it is a library
-//! only so that the binary, the tests and the fuzzers can share it, and it changes without notice.
-#![doc(hidden)]
+//! The `rds-stress` program. It is a library only so that the binary, the tests and the fuzzers can share it.
+//! docs/architecture.md says where things are.
 
-pub mod cli;
-pub mod commands;
-pub mod control;
-pub mod output;
-pub mod results;
-pub mod session;
-pub mod stress;
-pub mod suite;
-pub mod supervisor;
-pub mod verbs;
+mod check;
+mod cli;
+mod compare;
+mod control;
+mod failure;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz_targets;
+mod host;
+mod lab;
+mod lines;
+mod mesh;
+#[cfg(test)]
+mod model;
+mod output;
+mod record;
+mod report;
+mod results;
+mod run;
+mod session;
+mod stats;
+mod stdout;
+mod stress;
+mod suite;
+mod supervisor;
+mod sys;
+#[doc(hidden)]
+pub mod testing;
+mod text;
+mod units;
+mod verbs;
+mod worker;
 
-pub use rds_stress_core::{host, record, stats, sys, util, wire, worker};
+// The tests of the transports' contract run both inside and outside the crate.
+#[cfg(test)]
+extern crate self as rds_stress;
+
+pub use cli::main;

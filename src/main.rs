@@ -1,5 +1,5 @@
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    ExitCode::from(rds_stress::cli::main(std::env::args_os()).0)
+    ExitCode::from(rds_stress::main(std::env::args_os()).0)
 }

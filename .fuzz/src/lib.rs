@@ -2,8 +2,7 @@
 
 use std::path::Path;
 
-#[path = "../../tests/model/targets.rs"]
-pub mod targets;
+pub use rds_stress::fuzz_targets as targets;
 
 /// Puts a target's seeds where `cargo fuzz run` looks for its corpus.
 pub fn write_seeds(name: &str, target: &targets::Target) {

@@ -4,19 +4,15 @@
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use rds_stress::stress::plan::Workload;
-use rds_stress::sys::rds::{Batch, ReadMode, Socket};
-use rds_stress::sys::time::Moment;
-use rds_stress::util::failure::{Context, Failure, Result};
-use rds_stress::util::text::say;
+use rds_stress::testing::{Batch, Context, Failure, Moment, ReadMode, Result, Socket, Workload, say};
 
 use crate::kernel::{MEASURED, WARMUP};
 use crate::process::{Process, number_in, this_program};
 
-pub const COMMAND: &str = "bare-end";
+pub(crate) const COMMAND: &str = "bare-end";
 
 /// The mean of the two ends' requests a second.
-pub fn rate(depth: u32) -> Result<f64> {
+pub(crate) fn rate(depth: u32) -> Result<f64> {
     let start = |local, peer| {
         Process::start(&format!(
             "{} {COMMAND} 127.0.0.{local}:4001 127.0.0.{peer}:4001 {depth}",
@@ -31,7 +27,7 @@ pub fn rate(depth: u32) -> Result<f64> {
 }
 
 /// Prints its rate once, and keeps answering until it is killed.
-pub fn end(args: &[String]) -> Result<()> {
+pub(crate) fn end(args: &[String]) -> Result<()> {
     let [local, peer, depth] = args else { return Err(Failure::usage("expected LOCAL PEER DEPTH")) };
     let is_first = local < peer;
     let [local, peer] = [local, peer].map(|address| address.parse::<SocketAddr>().cannot("read an address"));

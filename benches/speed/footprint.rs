@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use rds_stress::util::failure::{Context, Result};
+use rds_stress::testing::{Context, Result};
 
 use crate::network::Network;
 use crate::process;
@@ -43,11 +43,11 @@ fn measure(transport: &str) -> Result<()> {
     Ok(())
 }
 
-pub fn on_kernel() -> Result<()> {
+pub(crate) fn on_kernel() -> Result<()> {
     process::run("modprobe rds")?;
     measure("rds")
 }
 
-pub fn on_soft() -> Result<()> {
+pub(crate) fn on_soft() -> Result<()> {
     measure("soft")
 }

@@ -1,7 +1,7 @@
 //! Our own user-space instructions per exchange, counted by callgrind in the active end's tasks.
 //! The figure is the difference between a longer and a shorter run, which cancels the set-up.
 
-use rds_stress::util::failure::{Context, Result};
+use rds_stress::testing::{Context, Result};
 
 use crate::network::Network;
 use crate::process;
@@ -81,7 +81,7 @@ fn has_valgrind() -> bool {
     }
 }
 
-pub fn on_kernel() -> Result<()> {
+pub(crate) fn on_kernel() -> Result<()> {
     if !has_valgrind() {
         return Ok(());
     }
@@ -100,7 +100,7 @@ pub fn on_kernel() -> Result<()> {
     Ok(())
 }
 
-pub fn on_soft() -> Result<()> {
+pub(crate) fn on_soft() -> Result<()> {
     if !has_valgrind() {
         return Ok(());
     }

@@ -1,10 +1,8 @@
 //! Requests a second on the kernel's transports, beside the C tool and the bare loop.
 
-use std::path::Path;
 use std::time::Duration;
 
-use rds_stress::stress::plan::Workload;
-use rds_stress::util::failure::Result;
+use rds_stress::testing::{Result, Workload};
 
 use crate::bare;
 use crate::network::{Network, over_roce, over_tcp};
@@ -13,8 +11,8 @@ use crate::series::{Target, alternate, skip};
 use crate::waiting::percent_of;
 
 /// This is the C tool's warm-up, which cannot be changed.
-pub const WARMUP: Duration = Duration::from_secs(2);
-pub const MEASURED: Duration = Duration::from_secs(5);
+pub(crate) const WARMUP: Duration = Duration::from_secs(2);
+pub(crate) const MEASURED: Duration = Duration::from_secs(5);
 const DEPTHS: [u32; 3] = [1, 16, 64];
 const NEAR_BARE: Target = Target::AtLeast(0.975);
 
@@ -45,7 +43,7 @@ fn reference(what: &str) -> Option<String> {
     })
 }
 
-pub fn loopback() -> Result<()> {
+pub(crate) fn loopback() -> Result<()> {
     run("modprobe rds")?;
     for depth in DEPTHS {
         let (options, what) = (format!("-d {depth}"), |other| format!("loopback -d {depth}, to the {other}"));
@@ -62,21 +60,8 @@ pub fn loopback() -> Result<()> {
     against_c(Network::LOOPBACK, "loopback", "-t 32", 1.12)
 }
 
-/// The same for what the README's first command builds.
-pub fn quick() -> Result<()> {
-    run("modprobe rds")?;
-    let program = Path::new(OURS).with_file_name("../quick/rds-stress").display().to_string();
-    for depth in DEPTHS {
-        let ours = || rate(Network::LOOPBACK, &program, &format!("-d {depth}"));
-        let [ours, bare] = alternate([&ours, &|| bare::rate(depth)])?;
-        let what = format!("quick build, -d {depth}, to the bare loop");
-        ours.show_against(&bare, &what, "requests/s", NEAR_BARE);
-    }
-    Ok(())
-}
-
 /// What an option costs on loopback.
-pub fn options() -> Result<()> {
+pub(crate) fn options() -> Result<()> {
     run("modprobe rds")?;
     let rate = |options| rate(Network::LOOPBACK, OURS, options);
     for (options, plain, target) in [
@@ -91,11 +76,11 @@ pub fn options() -> Result<()> {
     against_c(Network::LOOPBACK, "loopback", "-d 16 --always-bursty", 1.17)
 }
 
-pub fn tcp() -> Result<()> {
+pub(crate) fn tcp() -> Result<()> {
     over_tcp(|| against_c(Network::TCP, "rds_tcp", "-d 16", 1.0))
 }
 
-pub fn roce() -> Result<()> {
+pub(crate) fn roce() -> Result<()> {
     over_roce(|| {
         against_c(Network::ROCE, "soft-RoCE", "-D 64k -T 30", 1.0)?;
         let [parent] = alternate([&|| {

@@ -5,7 +5,6 @@
 //! the method.
 
 mod bare;
-mod builds;
 mod footprint;
 mod instructions;
 mod kernel;
@@ -21,8 +20,7 @@ mod waiting;
 
 use std::process::{Command, ExitCode};
 
-use rds_stress::util::failure::{Context, Failure, Result, Status};
-use rds_stress::util::text::say;
+use rds_stress::testing::{Context, Failure, Result, Status, say};
 
 /// Where a group runs.
 #[derive(Clone, Copy)]
@@ -43,7 +41,6 @@ type Group = (&'static str, Place, fn() -> Result<()>);
 const GROUPS: &[Group] = &[
     ("loopback", GUEST_AT_8_NS, kernel::loopback),
     ("options", GUEST_AT_8_NS, kernel::options),
-    ("quick", GUEST_AT_8_NS, kernel::quick),
     ("qperf", GUEST_AT_8_NS, qperf::compare),
     ("tcp", GUEST_AT_8_NS, kernel::tcp),
     ("roce", GUEST_AT_8_NS, kernel::roce),
@@ -57,7 +54,6 @@ const GROUPS: &[Group] = &[
     ("soft", Place::Here, soft::run),
     ("soft-footprint", Place::Here, footprint::on_soft),
     ("results", Place::Here, results::run),
-    ("builds", Place::Here, builds::compare),
 ];
 
 fn main() -> ExitCode {
@@ -78,14 +74,10 @@ fn run_groups(wanted: &[String]) -> Result<()> {
         )));
     }
     let in_guest = std::env::var_os("GUEST_INDEX").is_some();
-    let has_rds = in_guest || rds_stress::sys::rds::Socket::open().is_ok();
+    let has_rds = in_guest || rds_stress::testing::Socket::open().is_ok();
     for (name, place, run) in
         GROUPS.iter().filter(|(name, ..)| wanted.is_empty() || wanted.iter().any(|wanted| wanted == name))
     {
-        // A guest cannot write to the checkout.
-        if *name == "quick" && !in_guest {
-            builds::build_quick()?;
-        }
         match place {
             Place::Rds(options) if !has_rds => {
                 say(format_args!("\n{name}, in a guest {}", options.join(" ")));

@@ -1,31 +1,31 @@
 //! Where the two ends are, and the networks that are made for them.
 
-use rds_stress::util::failure::Result;
+use rds_stress::testing::Result;
 
 use crate::process::run;
 
 #[derive(Clone, Copy)]
-pub struct Endpoint {
+pub(crate) struct Endpoint {
     pub address: &'static str,
     /// What to put before a command that is to run there.
     pub prefix: &'static str,
 }
 
 #[derive(Clone, Copy)]
-pub struct Network {
+pub(crate) struct Network {
     pub passive: Endpoint,
     pub active: Endpoint,
 }
 
 impl Network {
-    pub const LOOPBACK: Self = Self::within_host("127.0.0.1", "127.0.0.2");
+    pub(crate) const LOOPBACK: Self = Self::within_host("127.0.0.1", "127.0.0.2");
     /// Exists within `over_tcp`.
-    pub const TCP: Self = Self {
+    pub(crate) const TCP: Self = Self {
         passive: Endpoint { address: "192.0.2.1", prefix: "ip netns exec rdsbench1" },
         active: Endpoint { address: "192.0.2.2", prefix: "ip netns exec rdsbench2" },
     };
     /// Exists within `over_roce`.
-    pub const ROCE: Self = Self::within_host("198.51.100.1", "198.51.100.2");
+    pub(crate) const ROCE: Self = Self::within_host("198.51.100.1", "198.51.100.2");
 
     const fn within_host(passive: &'static str, active: &'static str) -> Self {
         Self {
@@ -35,12 +35,12 @@ impl Network {
     }
 
     /// The start of the passive end's command line.
-    pub fn listen(&self, program: &str) -> String {
+    pub(crate) fn listen(&self, program: &str) -> String {
         format!("{} {program} -r {}", self.passive.prefix, self.passive.address)
     }
 
     /// The start of the active end's command line.
-    pub fn call(&self, program: &str) -> String {
+    pub(crate) fn call(&self, program: &str) -> String {
         format!("{} {program} -r {} -s {}", self.active.prefix, self.active.address, self.passive.address)
     }
 }
@@ -51,14 +51,14 @@ fn with_setup(setup: &str, undo: &str, measure: impl FnOnce() -> Result<()>) -> 
     outcome.and(run(&format!("sh -c '{undo}'")).map(drop))
 }
 
-pub fn over_tcp(measure: impl FnOnce() -> Result<()>) -> Result<()> {
+pub(crate) fn over_tcp(measure: impl FnOnce() -> Result<()>) -> Result<()> {
     const SETUP: &str = "modprobe -a rds_tcp veth; ip netns add rdsbench1; ip netns add rdsbench2
         ip link add v netns rdsbench1 type veth peer name v netns rdsbench2
         for n in 1 2; do ip -n rdsbench$n addr add 192.0.2.$n/24 dev v; ip -n rdsbench$n link set v up; done";
     with_setup(SETUP, "ip netns del rdsbench1; ip netns del rdsbench2", measure)
 }
 
-pub fn over_roce(measure: impl FnOnce() -> Result<()>) -> Result<()> {
+pub(crate) fn over_roce(measure: impl FnOnce() -> Result<()>) -> Result<()> {
     const SETUP: &str = "modprobe -a dummy rdma_rxe rdma_ucm rds_rdma; ip link add rdsbench type dummy
         for n in 1 2; do ip addr add 198.51.100.$n/24 dev rdsbench; done; ip link set rdsbench up
         rdma link add rdsbench type rxe netdev rdsbench";

@@ -4,30 +4,29 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::PathBuf;
 use std::process::{Child, ChildStdout, Command, Stdio};
 
-use rds_stress::record::{Record, Summary};
-use rds_stress::util::failure::{Context, Failure, Result};
+use rds_stress::testing::{Context, Failure, Record, Result, Summary};
 
 use crate::network::Network;
 
-pub const OURS: &str = env!("CARGO_BIN_EXE_rds-stress");
+pub(crate) const OURS: &str = env!("CARGO_BIN_EXE_rds-stress");
 
-pub fn this_program() -> Result<PathBuf> {
+pub(crate) fn this_program() -> Result<PathBuf> {
     std::env::current_exe().cannot("find the benchmark's own program")
 }
 
-pub fn is_installed(program: &str) -> bool {
+pub(crate) fn is_installed(program: &str) -> bool {
     std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
         .any(|folder| folder.join(program).is_file())
 }
 
-pub fn free_port() -> Result<u16> {
+pub(crate) fn free_port() -> Result<u16> {
     std::net::TcpListener::bind("127.0.0.1:0")
         .and_then(|listener| listener.local_addr())
         .map(|address| address.port())
         .cannot("find a free port")
 }
 
-pub struct Process {
+pub(crate) struct Process {
     child: Child,
     stdout: BufReader<ChildStdout>,
     command: String,
@@ -35,7 +34,7 @@ pub struct Process {
 
 impl Process {
     /// `command` is a line for the shell, which the program replaces.
-    pub fn start(command: &str) -> Result<Self> {
+    pub(crate) fn start(command: &str) -> Result<Self> {
         let mut shell = Command::new("sh");
         shell
             .args(["-c", &format!("exec {command}")])
@@ -47,18 +46,18 @@ impl Process {
         Ok(Self { child, stdout, command: command.into() })
     }
 
-    pub fn pid(&self) -> u32 {
+    pub(crate) fn pid(&self) -> u32 {
         self.child.id()
     }
 
     /// Reads up to the first line that has `text`, and returns that line.
-    pub fn await_line(&mut self, text: &str) -> Result<String> {
+    pub(crate) fn await_line(&mut self, text: &str) -> Result<String> {
         let found = (&mut self.stdout).lines().map_while(Result::ok).find(|line| line.contains(text));
         found.ok_or_else(|| Failure::new(format!("'{}' ended without printing '{text}'", self.command)))
     }
 
     /// The rest of its output, if it succeeds.
-    pub fn finish(mut self) -> Result<String> {
+    pub(crate) fn finish(mut self) -> Result<String> {
         let mut output = String::new();
         self.stdout.read_to_string(&mut output).cannot("read a program's output")?;
         match self.child.wait().cannot("wait for a program")? {
@@ -75,25 +74,25 @@ impl Drop for Process {
     }
 }
 
-pub fn run(command: &str) -> Result<String> {
+pub(crate) fn run(command: &str) -> Result<String> {
     Process::start(command)?.finish()
 }
 
 /// Starts a passive end of ours, and returns it with its port.
-pub fn passive(network: Network) -> Result<(Process, String)> {
+pub(crate) fn passive(network: Network) -> Result<(Process, String)> {
     let mut passive = Process::start(&format!("{} -p 0", network.listen(OURS)))?;
     let port = passive.await_line("waiting")?.rsplit(':').next().unwrap_or_default().to_owned();
     Ok((passive, port))
 }
 
 /// Both ends of an endless run of ours, once it is being measured.
-pub struct Ends {
+pub(crate) struct Ends {
     pub passive: Process,
     pub active: Process,
 }
 
 impl Ends {
-    pub fn start(network: Network, options: &str) -> Result<Self> {
+    pub(crate) fn start(network: Network, options: &str) -> Result<Self> {
         let (passive, port) = passive(network)?;
         let mut active =
             Process::start(&format!("{} -p {port} -z --warmup 0.5 {options}", network.call(OURS)))?;
@@ -103,11 +102,11 @@ impl Ends {
 }
 
 /// The summary of one run of ours.
-pub fn summary(options: &str) -> Result<Summary> {
+pub(crate) fn summary(options: &str) -> Result<Summary> {
     summary_in(&run(&format!("{OURS} {options} --json"))?)
 }
 
-pub fn summary_in(output: &str) -> Result<Summary> {
+pub(crate) fn summary_in(output: &str) -> Result<Summary> {
     match output.lines().last().map(serde_json::from_str) {
         Some(Ok(Record::Summary(summary))) => Ok(*summary),
         _ => Err(Failure::new(format!("found no summary at the end of:\n{output}"))),
@@ -115,7 +114,7 @@ pub fn summary_in(output: &str) -> Result<Summary> {
 }
 
 /// The number that is word `index` of the first line of `output` that has `marker`.
-pub fn number_in(output: &str, marker: &str, index: usize) -> Result<f64> {
+pub(crate) fn number_in(output: &str, marker: &str, index: usize) -> Result<f64> {
     let word =
         output.lines().find(|line| line.contains(marker)).and_then(|line| line.split_whitespace().nth(index));
     word.and_then(|word| word.parse().ok())
@@ -123,7 +122,7 @@ pub fn number_in(output: &str, marker: &str, index: usize) -> Result<f64> {
 }
 
 /// The processes that `pid` has forked.
-pub fn children(pid: u32) -> Vec<u32> {
+pub(crate) fn children(pid: u32) -> Vec<u32> {
     let all = std::fs::read_dir("/proc")
         .into_iter()
         .flatten()

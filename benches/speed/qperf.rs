@@ -3,7 +3,7 @@
 //! qperf neither checks nor times a message, and in `rds_bw` nothing is acked. So ours runs with acks as large
 //! as its requests, and both kinds count.
 
-use rds_stress::util::failure::Result;
+use rds_stress::testing::Result;
 
 use crate::kernel::MEASURED;
 use crate::process::{Process, free_port, is_installed, number_in, run, summary};
@@ -13,7 +13,7 @@ const BYTES: u32 = 1024;
 /// The server names a port before it listens there, so on one CPU the client is often refused.
 const ATTEMPTS: usize = 30;
 
-pub fn compare() -> Result<()> {
+pub(crate) fn compare() -> Result<()> {
     if !is_installed("qperf") {
         skip("qperf", "it is not installed");
         return Ok(());

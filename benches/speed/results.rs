@@ -7,7 +7,7 @@ use std::io::{BufWriter, Write};
 use std::path::Path;
 use std::time::Instant;
 
-use rds_stress::util::failure::{Context, Failure, Result};
+use rds_stress::testing::{Context, Failure, Result};
 use serde_json::{Value, json};
 
 use crate::process::{self, OURS, is_installed, number_in};
@@ -26,7 +26,7 @@ const COMMANDS: [(&str, &str); 3] = [
     ("compare", "compare FILE FILE"),
 ];
 
-pub fn run() -> Result<()> {
+pub(crate) fn run() -> Result<()> {
     if !is_installed("time") {
         skip("all", "GNU time is not installed");
         return Ok(());

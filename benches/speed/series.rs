@@ -1,29 +1,28 @@
 //! Rounds, medians and the lines that show them.
 
-use rds_stress::util::failure::Result;
-use rds_stress::util::text::say;
+use rds_stress::testing::{Result, say};
 
 #[derive(Clone, Copy)]
-pub enum Target {
+pub(crate) enum Target {
     AtLeast(f64),
     AtMost(f64),
     None,
 }
 
 /// One figure from each round.
-pub struct Series(pub Vec<f64>);
+pub(crate) struct Series(pub Vec<f64>);
 
-pub fn rounds() -> usize {
+pub(crate) fn rounds() -> usize {
     std::env::var("RDS_STRESS_ROUNDS").ok().and_then(|rounds| rounds.parse().ok()).unwrap_or(5).max(1)
 }
 
 /// Measures the programs in turn, round after round, so that drift reaches them all alike.
-pub fn alternate<const N: usize>(programs: [&dyn Fn() -> Result<f64>; N]) -> Result<[Series; N]> {
+pub(crate) fn alternate<const N: usize>(programs: [&dyn Fn() -> Result<f64>; N]) -> Result<[Series; N]> {
     alternate_more(1, programs)
 }
 
 /// With `factor` times as many rounds, for figures that a host can move by more than their margin.
-pub fn alternate_more<const N: usize>(
+pub(crate) fn alternate_more<const N: usize>(
     factor: usize,
     programs: [&dyn Fn() -> Result<f64>; N],
 ) -> Result<[Series; N]> {
@@ -37,18 +36,18 @@ pub fn alternate_more<const N: usize>(
 }
 
 impl Series {
-    pub fn median(&self) -> f64 {
+    pub(crate) fn median(&self) -> f64 {
         let mut sorted = self.0.clone();
         sorted.sort_by(f64::total_cmp);
         (sorted[sorted.len() / 2] + sorted[(sorted.len() - 1) / 2]) / 2.0
     }
 
-    pub fn show(&self, what: &str, target: Target) {
+    pub(crate) fn show(&self, what: &str, target: Target) {
         self.show_with(what, target, "");
     }
 
     /// Shows the ratio to `other`, taken round by round.
-    pub fn show_against(&self, other: &Self, what: &str, unit: &str, target: Target) {
+    pub(crate) fn show_against(&self, other: &Self, what: &str, unit: &str, target: Target) {
         let ratios = Self(self.0.iter().zip(&other.0).map(|(ours, theirs)| ours / theirs).collect());
         ratios.show_with(
             what,
@@ -57,7 +56,7 @@ impl Series {
         );
     }
 
-    pub fn show_with(&self, what: &str, target: Target, note: &str) {
+    pub(crate) fn show_with(&self, what: &str, target: Target, note: &str) {
         let median = self.median();
         let [least, most] =
             [f64::min, f64::max].map(|pick| figure(self.0.iter().copied().fold(median, pick)));
@@ -85,6 +84,6 @@ fn figure(value: f64) -> String {
     format!("{value:.*}", if value < 10.0 { 3 } else { usize::from(value < 100.0) })
 }
 
-pub fn skip(what: &str, why: &str) {
+pub(crate) fn skip(what: &str, why: &str) {
     say(format_args!("  {what:<52} skipped: {why}"));
 }

@@ -1,15 +1,14 @@
 //! The soft transport on loopback, beside sockperf and iperf3. Every client and every server is
 //! pinned to a CPU of its own, since placement moves these figures more than anything else.
 
-use rds_stress::record::Traffic;
-use rds_stress::util::failure::{Context, Failure, Result};
+use rds_stress::testing::{Context, Failure, Result, Traffic};
 
 use crate::process;
 use crate::process::{Process, free_port, is_installed, number_in, summary};
 use crate::series::{Target, alternate, alternate_more, skip};
 
 fn cpus() -> [usize; 2] {
-    let allowed = rds_stress::host::allowed_cpus();
+    let allowed = rds_stress::testing::allowed_cpus();
     [allowed[0], allowed[allowed.len() - 1]]
 }
 
@@ -48,7 +47,7 @@ fn iperf3_gigabytes() -> Result<f64> {
         .ok_or_else(|| Failure::new("iperf3 gave no rate"))
 }
 
-pub fn run() -> Result<()> {
+pub(crate) fn run() -> Result<()> {
     let small = |options: &str| ours(&format!("-q 64 -a 64 {options}"));
     let median = |options| Ok(small(options)?.rtt_us.p50.unwrap_or(f64::NAN));
 

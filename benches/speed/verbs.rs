@@ -3,8 +3,7 @@
 
 use std::time::Duration;
 
-use rds_stress::record::Summary;
-use rds_stress::util::failure::{Failure, Result};
+use rds_stress::testing::{Failure, Result, Summary};
 
 use crate::network::{Network, over_roce};
 use crate::process;
@@ -19,7 +18,7 @@ fn ours(test: &str) -> Result<Summary> {
 }
 
 fn detail(summary: &Summary, key: &str) -> Result<f64> {
-    rds_stress::record::fields_of(&summary.details)
+    rds_stress::testing::fields_of(&summary.details)
         .get(key)
         .and_then(|value| value.as_f64())
         .ok_or_else(|| Failure::new(format!("{OURS} gave no {key}")))
@@ -52,7 +51,7 @@ fn cmtime_millis(connections: u32) -> Result<f64> {
     steps.map(|(_, figures)| number_in(figures, "", 0)).sum()
 }
 
-pub fn run() -> Result<()> {
+pub(crate) fn run() -> Result<()> {
     if !is_installed("ib_write_bw") || !is_installed("cmtime") {
         skip("verbs", "perftest or rdmacm-utils is not installed");
         return Ok(());

@@ -5,17 +5,14 @@ use std::hint::black_box;
 use std::time::Instant;
 
 use memmap2::MmapMut;
-use rds_stress::util::failure::{Context, Result};
-use rds_stress::util::units::show_bytes;
-use rds_stress::wire::header::V4_LEN as HEADER;
-use rds_stress::wire::pattern::Pattern;
+use rds_stress::testing::{Context, Pattern, Result, V4_LEN as HEADER, show_bytes};
 
 use crate::series::{Target, alternate};
 
 const PAGE: usize = 4096;
 const BYTES_PER_ROUND: usize = 2 << 30;
 
-pub fn run() -> Result<()> {
+pub(crate) fn run() -> Result<()> {
     let pattern = Pattern::unique([1]);
     for len in [1 << 10, 64 << 10, 1 << 20] {
         // The data follows a header at the start of a page, as in a message. The source lies half a

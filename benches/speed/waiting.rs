@@ -5,8 +5,7 @@ use std::time::Duration;
 use nix::sys::signal::{Signal, kill};
 use nix::time::{clock_getcpuclockid, clock_gettime};
 use nix::unistd::Pid;
-use rds_stress::sys::rds::Socket;
-use rds_stress::util::failure::{Context, Failure, Result};
+use rds_stress::testing::{Context, Failure, Result, Socket};
 
 use crate::network::{Network, over_tcp};
 use crate::process::{Ends, children, run};
@@ -24,7 +23,7 @@ fn percent(ends: &Ends) -> Result<f64> {
     percent_of(&[children(ends.active.pid()), vec![ends.active.pid()]].concat())
 }
 
-pub fn percent_of(processes: &[u32]) -> Result<f64> {
+pub(crate) fn percent_of(processes: &[u32]) -> Result<f64> {
     let used = || {
         processes
             .iter()
@@ -59,7 +58,7 @@ fn paced_and_stopped(transport: &str, many_tasks: u16) -> Result<()> {
     Ok(())
 }
 
-pub fn on_soft() -> Result<()> {
+pub(crate) fn on_soft() -> Result<()> {
     paced_and_stopped("soft", 64)?;
     let [full] =
         alternate([&|| percent(&with_peer_stopped(Network::LOOPBACK, "--transport soft -q 1m -d 128")?)])?;
@@ -87,7 +86,7 @@ fn congested_percent(options: &str) -> Result<f64> {
     Ok(percent)
 }
 
-pub fn on_kernel() -> Result<()> {
+pub(crate) fn on_kernel() -> Result<()> {
     run("modprobe rds")?;
     paced_and_stopped("rds", 16)?;
     // On loopback a message stays in the sender's queue until it is read, so that queue fills first.

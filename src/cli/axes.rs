@@ -2,10 +2,10 @@
 
 use serde_json::Value;
 
+use crate::failure::{Result, require_or};
 use crate::record::flow::ALONE;
 use crate::session::sweep::{Axis, Keys};
 use crate::stress::plan::{Flows, NamedFlow, RdmaMode};
-use crate::util::failure::{Result, require_or};
 
 const RDMA_MODE: &str = "rdma_mode";
 const KEYS: Keys = &[
@@ -21,7 +21,7 @@ const KEYS: Keys = &[
 ];
 
 /// `KEY=VALUES`, or `FLOW.KEY=VALUES`.
-pub fn parse(text: &str) -> Result<Axis, String> {
+pub(crate) fn parse(text: &str) -> Result<Axis, String> {
     let scoped = text.split_once('.').filter(|(flow, _)| !flow.contains('='));
     let mut axis = Axis::parse(scoped.map_or(text, |(_, rest)| rest), KEYS)?;
     if axis.key == RDMA_MODE {
@@ -37,7 +37,7 @@ pub fn parse(text: &str) -> Result<Axis, String> {
 }
 
 /// Refuses an axis that would change no flow.
-pub fn check(axes: &[Axis], flows @ Flows { named, .. }: &Flows) -> Result<()> {
+pub(crate) fn check(axes: &[Axis], flows @ Flows { named, .. }: &Flows) -> Result<()> {
     let sweeps = |field| axes.iter().any(|axis| axis.key.rsplit('.').next() == Some(field));
     require_or(
         !sweeps(RDMA_MODE) || sweeps("rdma_bytes") || flows.iter().any(|flow| flow.workload.has_rdma()),
@@ -64,7 +64,7 @@ pub fn check(axes: &[Axis], flows @ Flows { named, .. }: &Flows) -> Result<()> {
 }
 
 /// The runs of `--alone`: each flow by itself, and then all together.
-pub fn alone(Flows { named, .. }: &Flows) -> Result<Axis> {
+pub(crate) fn alone(Flows { named, .. }: &Flows) -> Result<Axis> {
     require_or(
         named.len() > 1,
         "--alone shows what flows cost each other, and there is only one",

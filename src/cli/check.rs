@@ -1,8 +1,8 @@
 //! The options of `rds-stress check`.
 
-use crate::commands::check;
-use crate::util::failure::{Result, require};
-use crate::util::units::parse_number;
+use crate::check;
+use crate::failure::{Result, require};
+use crate::units::parse_number;
 
 const MOST_PINGS: u32 = 100_000;
 
@@ -12,7 +12,7 @@ const MOST_PINGS: u32 = 100_000;
 /// connections that exist. It loads no module and changes no setting. The status is 0 if a run on the
 /// kernel's RDS would work: to the peer, or from the local address, or else to some other host.
 #[derive(clap::Args, Debug)]
-pub struct CheckArgs {
+pub(crate) struct CheckArgs {
     /// Check only this local address
     #[arg(short = 'r', long, value_name = "LOCAL")]
     recv_addr: Option<String>,
@@ -44,7 +44,7 @@ pub struct CheckArgs {
 }
 
 impl CheckArgs {
-    pub fn run(self) -> Result<()> {
+    pub(crate) fn run(self) -> Result<()> {
         let Self { recv_addr: local, send_addr: peer, tos: mut lanes, count, large_bytes, verbose, json } =
             self;
         require(

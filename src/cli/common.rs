@@ -6,14 +6,14 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::repeats::RepeatArgs;
-use crate::commands::outputs::Outputs;
 use crate::control::ConnectOptions;
+use crate::failure::{Result, require, require_or};
 use crate::host::{CpuList, net};
 use crate::output::details::Shown;
+use crate::session::outputs::Outputs;
 use crate::stress::plan::DEFAULT_PORT;
 use crate::supervisor::{Gates, Preferences, RttLimit};
-use crate::util::failure::{Result, require, require_or};
-use crate::util::units::{parse_duration, parse_duration_in, parse_number, parse_rate};
+use crate::units::{parse_duration, parse_duration_in, parse_number, parse_rate};
 use crate::worker::{Pace, Schedule};
 
 #[derive(clap::Args, Clone, Debug)]

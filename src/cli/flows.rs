@@ -8,12 +8,12 @@ use clap::parser::ValueSource;
 use clap::{Arg, Args, Command, FromArgMatches};
 
 use super::{RunArgs, spelling, usage};
+use crate::failure::{Failure, Result, require_or};
 use crate::record::flow::within_flow;
 use crate::record::{Fields, fields_of, with_fields};
 use crate::stress::plan::{Flow, Flows, NamedFlow, TransportChoice};
 use crate::supervisor::Gates;
-use crate::util::failure::{Failure, Result, require_or};
-use crate::util::text::printable;
+use crate::text::printable;
 
 const EXAMPLE: &str = "--flow 'small: -q 256 --rate 1000'";
 

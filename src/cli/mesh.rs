@@ -9,16 +9,16 @@ use clap::ValueEnum;
 use clap::builder::PossibleValue;
 
 use super::mesh_workload;
-use crate::commands::mesh::{self, LOGINS_AT_ONCE, Launcher, MeshOptions, Pattern, Test, hosts};
-use crate::commands::outputs::Outputs;
+use crate::failure::{Result, require, require_or};
+use crate::mesh::{LOGINS_AT_ONCE, Launcher, MeshOptions, Pattern, Test, hosts};
 use crate::output::Reporter;
-use crate::util::failure::{Result, require, require_or};
-use crate::util::units;
+use crate::session::outputs::Outputs;
+use crate::{mesh, units};
 
 /// Test the links between many hosts, and find the bad ones
 #[derive(clap::Args, Debug)]
 #[command(group = clap::ArgGroup::new("where").args(["hosts", "hostfile"]).required(true).multiple(true))]
-pub struct MeshArgs {
+pub(crate) struct MeshArgs {
     /// Hosts, such as 'a,b,node[01-16]'. Where the RDS addresses are not the login name, write
     /// LOGIN=ADDRESS, or LOGIN=ADDRESS+ADDRESS for two rails
     #[arg(long, value_name = "LIST")]
@@ -96,7 +96,7 @@ impl ValueEnum for Pattern {
 }
 
 impl MeshArgs {
-    pub fn run(self) -> Result<()> {
+    pub(crate) fn run(self) -> Result<()> {
         let mut reporter = Reporter::default();
         let input = self.hostfile.clone().map(|path| ("--hostfile", path));
         let outputs = Outputs { json: self.json, file: self.output.clone(), input, ..Outputs::default() };

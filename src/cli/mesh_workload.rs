@@ -9,9 +9,9 @@ use clap::{ArgMatches, FromArgMatches};
 use super::common::{LoadArgs, ResultArgs};
 use super::suite::SuiteArgs;
 use super::{parse_run, spelling, usage};
-use crate::commands::mesh::hosts::{self, MeshHost};
-use crate::commands::mesh::{LinkWorkload, Test};
-use crate::util::failure::{Failure, Result, require_or};
+use crate::failure::{Failure, Result, require_or};
+use crate::mesh::hosts::MeshHost;
+use crate::mesh::{LinkWorkload, Test, hosts};
 use crate::worker::Schedule;
 
 const DEFAULT_TIME: Duration = Duration::from_secs(5);
@@ -34,7 +34,7 @@ const UNSUPPORTED: [&str; 12] = [
     "expect_fail",
 ];
 
-pub fn check(mut arguments: Vec<String>, hosts: &[MeshHost]) -> Result<LinkWorkload> {
+pub(crate) fn check(mut arguments: Vec<String>, hosts: &[MeshHost]) -> Result<LinkWorkload> {
     let test = test_of(&arguments)?;
     require_or(
         !arguments.iter().any(|word| word == "--help" || word == "-h"),

@@ -2,7 +2,7 @@
 
 mod axes;
 mod check;
-pub mod common;
+pub(crate) mod common;
 mod flows;
 mod mesh;
 mod mesh_workload;
@@ -19,12 +19,12 @@ mod workload;
 use std::ffi::OsString;
 
 use clap::{CommandFactory, Parser, Subcommand};
-pub use run::RunArgs;
+pub(crate) use run::RunArgs;
 
+use crate::failure::{Failure, Result, Status};
 use crate::output::Reporter;
 use crate::output::jsonl::JsonLines;
-use crate::util::failure::{Failure, Result, Status};
-use crate::util::stdout;
+use crate::stdout;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -76,7 +76,7 @@ enum Command {
 
 impl Command {
     fn run(self, tethered: bool) -> Result<()> {
-        let _tether = tethered.then(crate::commands::tether::tie).transpose()?;
+        let _tether = tethered.then(crate::run::tether::tie).transpose()?;
         match self {
             Self::Check(args) => args.run(),
             Self::Mesh(args) => args.run(),

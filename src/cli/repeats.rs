@@ -1,12 +1,12 @@
 //! The options that make many runs of each point: `--repeat`, and the search of `--find-rate`.
 
 use super::common::{LoadArgs, ResultArgs};
+use crate::failure::{Result, require, require_or};
 use crate::results::repeats::Repeats;
 use crate::session::rate_search::SearchOptions;
 use crate::session::sweep::{Axis, Sweep};
 use crate::stats::sample::Percent;
-use crate::util::failure::{Result, require, require_or};
-use crate::util::units::parse_number;
+use crate::units::parse_number;
 
 const AUTO_PRECISION: Percent = Percent(1.0);
 const AUTO_LIMIT: u32 = 30;
@@ -105,7 +105,7 @@ impl RepeatArgs {
 }
 
 /// The runs that a command line stands for, where `axes` are the options that it sweeps.
-pub fn sweep(axes: Vec<Axis>, load: &LoadArgs, results: &ResultArgs) -> Result<Sweep> {
+pub(crate) fn sweep(axes: Vec<Axis>, load: &LoadArgs, results: &ResultArgs) -> Result<Sweep> {
     let args = &load.repeats;
     require(
         args.precision.is_none_or(|precision| precision.0 > 0.0 && precision.0 <= 100.0),

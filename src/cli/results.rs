@@ -2,17 +2,17 @@
 
 use std::path::PathBuf;
 
-use crate::commands::compare;
-use crate::commands::compare_gates::CompareGates;
-use crate::commands::report::{self, ReportFormat};
-use crate::output::change_table::Style;
-use crate::results::assessment::DEFAULT_THRESHOLD;
+use crate::compare::assessment::DEFAULT_THRESHOLD;
+use crate::compare::gates::CompareGates;
+use crate::compare::table::Style;
+use crate::failure::{Result, require};
+use crate::report::ReportFormat;
 use crate::stats::sample::Percent;
-use crate::util::failure::{Result, require};
+use crate::{compare, report};
 
 /// Compare two result files, point by point
 #[derive(clap::Args, Debug)]
-pub struct CompareArgs {
+pub(crate) struct CompareArgs {
     /// The baseline: JSON from --output or --json, or a saved table ('-' reads standard input)
     #[arg(value_name = "A")]
     baseline: PathBuf,
@@ -45,7 +45,7 @@ pub struct CompareArgs {
 }
 
 impl CompareArgs {
-    pub fn run(&self) -> Result<()> {
+    pub(crate) fn run(&self) -> Result<()> {
         // No number of repeats can show that a figure is unchanged within 0%.
         let limit = self.fail_on_regression.filter(|limit| limit.0 > 0.0);
         let threshold = self.threshold.or(limit).unwrap_or(DEFAULT_THRESHOLD);
@@ -68,7 +68,7 @@ impl CompareArgs {
 
 /// Draw result files as one self-contained HTML page, or tell them as plain text
 #[derive(clap::Args, Debug)]
-pub struct ReportArgs {
+pub(crate) struct ReportArgs {
     /// JSON from --output or --json, or saved tables ('-' reads standard input). Several files are
     /// laid over each other and compared with the first
     #[arg(value_name = "FILE", required = true)]
@@ -84,7 +84,7 @@ pub struct ReportArgs {
 }
 
 impl ReportArgs {
-    pub fn run(&self) -> Result<()> {
+    pub(crate) fn run(&self) -> Result<()> {
         let format = if self.text { ReportFormat::Text } else { ReportFormat::Html };
         report::run(&self.files, format, self.output.as_deref())
     }

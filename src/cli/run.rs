@@ -9,19 +9,19 @@ use super::common::{AddressArgs, Addresses, LoadArgs, ResultArgs};
 use super::flows::FlowArgs;
 use super::workload::WorkloadArgs;
 use super::{axes, repeats};
-use crate::commands::outputs::Outputs;
-use crate::commands::run::{self, Mode, Options};
+use crate::failure::{Failure, Result, require_or};
+use crate::run::{Mode, Options};
 use crate::session::client::Job;
 use crate::session::local::Fallback;
+use crate::session::outputs::Outputs;
 use crate::session::server::ServerConfig;
 use crate::session::sweep::{Axis, Sweep};
 use crate::session::test::at_point;
 use crate::stress::plan::{Flow, Flows, Plan, TransportChoice};
+use crate::stress::wire::header;
 use crate::supervisor::Preferences;
-use crate::util::failure::{Failure, Result, require_or};
-use crate::util::text;
-use crate::util::units::{parse_duration, parse_number};
-use crate::wire::header;
+use crate::units::{parse_duration, parse_number};
+use crate::{run, text};
 
 fn network(text: &str) -> Result<IpNet, String> {
     text.parse()

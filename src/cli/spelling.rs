@@ -15,7 +15,7 @@ const C_NAMES: &[&str] = &[
 
 /// Spells out each long option that is the beginning of exactly one of the C tool's. Subcommands
 /// have options of their own, and are left alone.
-pub fn expand(args: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
+pub(crate) fn expand(args: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
     let mut args: Vec<OsString> = args.into_iter().collect();
     if args.get(1).is_some_and(|first| first.as_encoded_bytes().starts_with(b"-")) {
         for arg in args.iter_mut().skip(1) {

@@ -6,18 +6,19 @@ use std::time::Duration;
 use glob::Pattern;
 
 use super::common::{AddressArgs, Addresses};
-use crate::commands::outputs::Outputs;
-use crate::commands::run::Mode;
-use crate::commands::suite::{self, Options, SuiteOutputs};
+use crate::failure::{Failure, Result, Status, require, require_or};
 use crate::host::net;
-use crate::output::text_report::shell_line;
+use crate::output::shell;
+use crate::run::Mode;
 use crate::session::client::Job;
+use crate::session::outputs::Outputs;
 use crate::stress::plan::{DEFAULT_PORT, Plan, TransportChoice};
+use crate::suite::command;
+use crate::suite::command::{Options, SuiteOutputs};
 use crate::suite::selection::{Selection, parse_pattern};
 use crate::suite::site::{SiteOptions, Venue};
 use crate::supervisor::Preferences;
-use crate::util::failure::{Failure, Result, Status, require, require_or};
-use crate::util::units::{parse_duration, parse_number};
+use crate::units::{parse_duration, parse_number};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -34,7 +35,7 @@ The status is 0 if no test failed, 1 if one did, and 4 if nothing could be teste
 #[command(after_help = EXAMPLES, mut_arg("send_addr", |arg| arg.help("Make the runs against this passive end")))]
 #[command(mut_arg("port", |arg| arg.help("The passive end's control port")))]
 #[command(mut_arg("recv_addr", |arg| arg.help("The local address on the fabric [default: found by itself]")))]
-pub struct SuiteArgs {
+pub(crate) struct SuiteArgs {
     /// As root: load the modules, build links for rds_tcp and soft-RoCE, and undo it all afterwards
     #[arg(long, conflicts_with_all = ["send_addr", "recv_addr"])]
     lab: bool,
@@ -122,15 +123,15 @@ struct SuiteResultArgs {
 }
 
 impl SuiteArgs {
-    pub fn run(&self) -> Result<()> {
+    pub(crate) fn run(&self) -> Result<()> {
         let SuiteResultArgs { tap, junit, json, output, .. } = self.results.clone();
         let input = self.choice.expect_fail.clone().map(|path| ("--expect-fail", path));
         let records = Outputs { json, file: output, junit, input, ..Outputs::default() };
         let outputs = SuiteOutputs { records, tap };
         if self.choice.list {
-            suite::list(&self.selection(), &outputs)
+            command::list(&self.selection(), &outputs)
         } else {
-            suite::run(&outputs, self.options())
+            command::run(&outputs, self.options())
         }
     }
 
@@ -202,7 +203,7 @@ impl SuiteArgs {
         ];
         words
             .extend(values.into_iter().filter_map(|(option, value)| Some([option.into(), value?])).flatten());
-        shell_line(&words)
+        shell::one_line(&words)
     }
 }
 

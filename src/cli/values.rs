@@ -24,7 +24,7 @@ macro_rules! values {
 }
 
 /// The parser of `--transport`. That enum belongs to another crate, so it cannot be a `ValueEnum`.
-pub fn transports() -> impl TypedValueParser<Value = TransportChoice> {
+pub(crate) fn transports() -> impl TypedValueParser<Value = TransportChoice> {
     const CHOICES: [(TransportChoice, &str); 4] = [
         (TransportChoice::Rds, "The kernel's RDS, on whatever carries the local address"),
         (TransportChoice::RdsTcp, "The kernel's RDS, and only over TCP"),

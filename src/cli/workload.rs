@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::stress::plan::{Injection, RdmaMode, Sizes, TransportChoice, Workload, limits};
-use crate::util::units::{parse_duration, parse_number};
+use crate::units::{parse_duration, parse_number};
 
 fn switch(text: &str) -> Result<bool, String> {
     parse_number::<u32>(text).map(|number| number != 0).map_err(|_| "expected 0 or 1".into())
@@ -19,7 +19,7 @@ fn mode(text: &str) -> Result<RdmaMode, String> {
 
 #[derive(clap::Args, Clone, Debug)]
 #[command(next_help_heading = "Workload")]
-pub struct WorkloadArgs {
+pub(crate) struct WorkloadArgs {
     /// What carries the messages [default: rds; with --local, soft where rds cannot]
     #[arg(long, env = "RDS_STRESS_TRANSPORT", value_name = "NAME", hide_env_values = true)]
     #[arg(value_parser = super::values::transports())]
@@ -177,7 +177,7 @@ impl WorkloadArgs {
         limit.trim().parse().unwrap_or(USUAL_LIMIT)
     }
 
-    pub fn to_workload(&self, header_len: usize) -> Workload {
+    pub(crate) fn to_workload(&self, header_len: usize) -> Workload {
         let Self { rdma, faults, .. } = self;
         let sizes = self.sizes.clone().map(|sizes| sizes.fitted(header_len as u32, self.largest_request()));
         Workload {

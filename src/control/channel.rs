@@ -7,11 +7,11 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::failure::Failure;
 use crate::record::connections::QueuedMessage;
 use crate::record::evidence::Incident;
 use crate::record::latency_causes::Contention;
 use crate::record::{Fields, Host, Summary, SweepPosition};
-use crate::util::failure::Failure;
 
 /// The GO byte of our active end. A C passive end echoes it.
 pub const GO: u8 = 0x52;

@@ -8,19 +8,19 @@ use std::time::Duration;
 
 use channel::{Accept, Message, Offer};
 use nix::poll::{PollFd, PollFlags};
-pub use stream::Stream;
+pub(crate) use stream::Stream;
 
+use crate::failure::{Context, Failure, FailureKind, Result};
 use crate::sys::signals::Signals;
 use crate::sys::time::Moment;
-use crate::util::failure::{Context, Failure, FailureKind, Result};
-use crate::util::text::printable;
+use crate::text::printable;
 
 /// How long the other parent may take over a step that involves no traffic.
-pub const TIMEOUT: Duration = Duration::from_secs(30);
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The other end's parent. The C tool's few bytes are translated to and from [`Message`]s, so the
 /// rest of the program follows one protocol.
-pub struct Peer {
+pub(crate) struct Peer {
     /// The version of the channel in the peer's offer or acceptance. It is 0 for the C tool.
     pub version: u32,
     stream: Stream,
@@ -51,12 +51,12 @@ enum Readiness {
 }
 
 impl Peer {
-    pub fn ours(stream: Stream) -> Self {
+    pub(crate) fn ours(stream: Stream) -> Self {
         Self { version: 0, stream, protocol: Protocol::Ours, lost: false, refused: false, leaving: false }
     }
 
     /// The peer has sent or echoed GO, which means that its tasks are up. It waits for `go_to_echo`.
-    pub fn c_tool(stream: Stream, go_to_echo: Option<u8>) -> Self {
+    pub(crate) fn c_tool(stream: Stream, go_to_echo: Option<u8>) -> Self {
         Self {
             protocol: Protocol::C { our_ready: go_to_echo, its_ready: Readiness::Implied },
             ..Self::ours(stream)
@@ -64,51 +64,51 @@ impl Peer {
     }
 
     /// After JSON options, both ends send one more byte when their tasks are up.
-    pub fn c_tool_after_json(stream: Stream) -> Self {
+    pub(crate) fn c_tool_after_json(stream: Stream) -> Self {
         Self {
             protocol: Protocol::C { our_ready: Some(channel::GO_JSON), its_ready: Readiness::Awaited },
             ..Self::ours(stream)
         }
     }
 
-    pub fn is_ours(&self) -> bool {
+    pub(crate) fn is_ours(&self) -> bool {
         matches!(self.protocol, Protocol::Ours)
     }
 
     /// A forked worker calls this, so that the peer sees the connection close when the parent dies.
-    pub fn close_in_child(&mut self) {
+    pub(crate) fn close_in_child(&mut self) {
         self.stream.close();
     }
 
-    pub fn is_lost(&self) -> bool {
+    pub(crate) fn is_lost(&self) -> bool {
         self.lost
     }
 
     /// Whether it makes sense to offer it another run.
-    pub fn will_stay(&self) -> bool {
+    pub(crate) fn will_stay(&self) -> bool {
         !self.lost && !self.leaving
     }
 
     /// Gives up on the peer, so that nothing waits for it again.
-    pub fn abandon(&mut self) {
+    pub(crate) fn abandon(&mut self) {
         self.lost = true;
     }
 
-    pub fn local_address(&self) -> SocketAddr {
+    pub(crate) fn local_address(&self) -> SocketAddr {
         self.stream.local
     }
 
-    pub fn address(&self) -> SocketAddr {
+    pub(crate) fn address(&self) -> SocketAddr {
         self.stream.remote
     }
 
     /// What to poll for, unless nothing more can come.
-    pub fn poll_fd(&self) -> Option<PollFd<'_>> {
+    pub(crate) fn poll_fd(&self) -> Option<PollFd<'_>> {
         self.stream.poll_fd().filter(|_| !self.lost)
     }
 
     /// Never blocks. A peer that has gone shows in [`Self::next_message`].
-    pub fn send(&mut self, message: &Message) {
+    pub(crate) fn send(&mut self, message: &Message) {
         match (&mut self.protocol, message) {
             (Protocol::Ours, Message::Heartbeat | Message::Contention { .. })
                 if self.stream.is_backed_up() => {}
@@ -122,7 +122,7 @@ impl Peer {
     }
 
     /// The next message that has arrived, if any. Never blocks.
-    pub fn next_message(&mut self) -> Result<Option<Message>> {
+    pub(crate) fn next_message(&mut self) -> Result<Option<Message>> {
         if self.lost {
             return Ok(None);
         }
@@ -172,7 +172,7 @@ impl Peer {
     }
 
     /// Makes the offer, and waits for the peer to accept it.
-    pub fn propose(&mut self, signals: &mut Signals, offer: Offer) -> Result<Accept> {
+    pub(crate) fn propose(&mut self, signals: &mut Signals, offer: Offer) -> Result<Accept> {
         self.send(&Message::Offer(offer.into()));
         let accept =
             self.expect(
@@ -184,12 +184,12 @@ impl Peer {
     }
 
     /// Waits for the port in the peer's next `Begin`.
-    pub fn expect_port(&mut self, signals: &mut Signals) -> Result<u16> {
+    pub(crate) fn expect_port(&mut self, signals: &mut Signals) -> Result<u16> {
         self.expect(signals, |message| if let Message::Begin { port } = message { Some(port) } else { None })
     }
 
     /// Waits for a message between runs, passing over what is left of the last one.
-    pub fn await_message(
+    pub(crate) fn await_message(
         &mut self,
         signals: &mut Signals,
         wanted: impl Fn(&Message) -> bool,
@@ -209,14 +209,14 @@ impl Peer {
     }
 
     /// Gives up on the run being set up, and tells the peer why unless it was the one to refuse.
-    pub fn refuse(&mut self, failure: &Failure) {
+    pub(crate) fn refuse(&mut self, failure: &Failure) {
         if !std::mem::take(&mut self.refused) {
             self.send(&Message::Refuse { failure: failure.clone() });
         }
     }
 
     /// Lets all that was sent reach the peer. Closing with bytes unread would reset the connection.
-    pub fn finish(mut self) {
+    pub(crate) fn finish(mut self) {
         if self.is_ours() && !self.lost {
             self.send(&Message::Goodbye);
             self.stream.linger(Moment::now() + Duration::from_secs(1));
@@ -225,20 +225,20 @@ impl Peer {
 }
 
 /// The peer's reason for not running, as a failure of ours.
-pub fn refusal(failure: &Failure) -> Failure {
+pub(crate) fn refusal(failure: &Failure) -> Failure {
     let kind = if failure.kind == FailureKind::NoRoomForBurst { failure.kind } else { FailureKind::AtPeer };
     Failure::of_kind(kind, printable(&failure.to_string())).within("the peer refused")
 }
 
 /// The refusal of `what` with a C peer.
-pub fn needs_our_peer(what: &str) -> Failure {
+pub(crate) fn needs_our_peer(what: &str) -> Failure {
     Failure::new(format!("the peer is the C rds-stress, which cannot do {what}"))
         .cure("run this rds-stress at both ends")
 }
 
 /// Waits for `fd` outside a run, where SIGINT and SIGTERM simply end the command. Returns false at
 /// the deadline.
-pub fn wait(fd: Option<PollFd<'_>>, signals: &mut Signals, deadline: Moment) -> Result<bool> {
+pub(crate) fn wait(fd: Option<PollFd<'_>>, signals: &mut Signals, deadline: Moment) -> Result<bool> {
     use std::os::fd::AsFd;
     let mut fds: Vec<_> = fd.into_iter().chain([PollFd::new(signals.as_fd(), PollFlags::POLLIN)]).collect();
     crate::sys::poll(&mut fds, deadline).cannot("wait for the peer")?;

@@ -11,7 +11,7 @@ use socket2::{Socket, TcpKeepalive};
 use crate::host::net;
 use crate::sys::time::Moment;
 
-pub struct Stream {
+pub(crate) struct Stream {
     /// `None` in a child that has closed its copy.
     socket: Option<Socket>,
     pub local: SocketAddr,
@@ -28,7 +28,7 @@ pub struct Stream {
 }
 
 impl Stream {
-    pub fn new(socket: Socket) -> io::Result<Self> {
+    pub(crate) fn new(socket: Socket) -> io::Result<Self> {
         let address = |address: socket2::SockAddr| {
             address.as_socket().map(net::canonical).ok_or(ErrorKind::Unsupported)
         };
@@ -40,7 +40,7 @@ impl Stream {
     }
 
     /// `socket` is any stream socket that does not block.
-    pub fn between(socket: Socket, local: SocketAddr, remote: SocketAddr) -> Self {
+    pub(crate) fn between(socket: Socket, local: SocketAddr, remote: SocketAddr) -> Self {
         Self {
             socket: Some(socket),
             local,
@@ -55,11 +55,11 @@ impl Stream {
     }
 
     /// Closes the descriptor without ending a connection that another process still has.
-    pub fn close(&mut self) {
+    pub(crate) fn close(&mut self) {
         self.socket = None;
     }
 
-    pub fn poll_fd(&self) -> Option<PollFd<'_>> {
+    pub(crate) fn poll_fd(&self) -> Option<PollFd<'_>> {
         let room = if self.is_backed_up() { PollFlags::POLLOUT } else { PollFlags::empty() };
         self.socket
             .as_ref()
@@ -67,15 +67,15 @@ impl Stream {
             .map(|socket| PollFd::new(socket.as_fd(), PollFlags::POLLIN | room))
     }
 
-    pub fn is_closed(&self) -> bool {
+    pub(crate) fn is_closed(&self) -> bool {
         self.closed
     }
 
-    pub fn is_backed_up(&self) -> bool {
+    pub(crate) fn is_backed_up(&self) -> bool {
         !self.outbox.is_empty()
     }
 
-    pub fn write(&mut self, bytes: &[u8]) {
+    pub(crate) fn write(&mut self, bytes: &[u8]) {
         self.outbox.extend(bytes);
         self.flush();
     }
@@ -92,7 +92,7 @@ impl Stream {
     }
 
     /// Writes and reads what can be without waiting.
-    pub fn pump(&mut self) {
+    pub(crate) fn pump(&mut self) {
         self.flush();
         let wants_more = !self.closed && (self.starved || self.inbox.is_empty());
         let Some(socket) = self.socket.as_mut().filter(|_| wants_more) else { return };
@@ -107,7 +107,7 @@ impl Stream {
     }
 
     /// Shows the unread bytes to `parse`, which returns a value and its length once there are enough.
-    pub fn take<T, E>(
+    pub(crate) fn take<T, E>(
         &mut self,
         parse: impl FnOnce(&[u8]) -> Result<Option<(T, usize)>, E>,
     ) -> Result<Option<T>, E> {
@@ -119,16 +119,16 @@ impl Stream {
         }))
     }
 
-    pub fn take_byte(&mut self) -> Option<u8> {
+    pub(crate) fn take_byte(&mut self) -> Option<u8> {
         (!self.inbox.is_empty()).then(|| self.inbox.remove(0))
     }
 
-    pub fn shut_down(&self) {
+    pub(crate) fn shut_down(&self) {
         let _ = self.socket.as_ref().map(|socket| socket.shutdown(Shutdown::Write));
     }
 
     /// Finishes writing, and reads on until the peer has closed too or the deadline has passed.
-    pub fn linger(&mut self, deadline: Moment) {
+    pub(crate) fn linger(&mut self, deadline: Moment) {
         while Moment::now() < deadline {
             if !self.is_backed_up() {
                 self.shut_down();

@@ -1,10 +1,14 @@
 //! Rows of cells as lines of text, in columns that are as wide as their cells.
 
-use super::text_report::page::columns;
-use crate::util::text::printable;
+use super::page::columns;
+use crate::text::printable;
 
 /// The first `names` columns are aligned left. Empty columns are left out, and without rows there are no lines.
-pub fn lines<const N: usize>(headings: [&str; N], names: usize, rows: Vec<[String; N]>) -> Vec<String> {
+pub(crate) fn lines<const N: usize>(
+    headings: [&str; N],
+    names: usize,
+    rows: Vec<[String; N]>,
+) -> Vec<String> {
     let mut rows = Vec::from_iter(rows.into_iter().map(|row| row.map(|cell| printable(&cell))));
     let widest = |rows: &[[String; N]], at: usize| rows.iter().map(|row| columns(&row[at])).max();
     let used = Vec::from_iter((0..N).filter(|at| widest(&rows, *at) > Some(0)));

@@ -1,22 +1,22 @@
 //! The table that ends the runs of `--alone`.
 
 use super::{Raw, Sink, aligned};
+use crate::failure::Result;
 use crate::record::{Record, Start};
 use crate::results::flow_costs::{FlowCosts, HEADINGS, TITLE};
-use crate::util::failure::Result;
-use crate::util::text::say;
+use crate::text::say;
 
 /// The columns that name a row are aligned left.
 const NAMES: usize = 2;
 
 #[derive(Default)]
-pub struct CostTable {
+pub(crate) struct CostTable {
     start: Option<Start>,
     costs: FlowCosts,
 }
 
 /// There are no lines unless some flow has run both alone and with the others.
-pub fn lines(costs: &FlowCosts) -> Vec<String> {
+pub(crate) fn lines(costs: &FlowCosts) -> Vec<String> {
     aligned::lines(HEADINGS, NAMES, costs.rows())
 }
 

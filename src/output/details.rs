@@ -4,12 +4,12 @@
 use std::time::Duration;
 
 use super::{Layout, Raw, Sink};
+use crate::failure::Result;
 use crate::record::connections::{ConnectionWarning, TcpPaths};
 use crate::record::flow::{FlowInterval, about_flow};
 use crate::record::{Details, Incidents, Interval, Latency, Record, Summary, TaskResult, Traffic};
-use crate::util::failure::Result;
-use crate::util::text::{plural, printable, say};
-use crate::util::units::{show_bytes, show_duration};
+use crate::text::{plural, printable, say};
+use crate::units::{show_bytes, show_duration};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Shown {
@@ -20,13 +20,13 @@ pub struct Shown {
     pub per_task: bool,
 }
 
-pub struct DetailLines {
+pub(crate) struct DetailLines {
     shown: Shown,
     layout: Layout,
 }
 
 impl DetailLines {
-    pub fn new(shown: Shown) -> Self {
+    pub(crate) fn new(shown: Shown) -> Self {
         Self { shown, layout: Layout::default() }
     }
 

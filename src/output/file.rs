@@ -14,14 +14,14 @@ use std::path::{Path, PathBuf};
 
 use super::file_identity::FileIdentity;
 use super::measured::{holds_results, is_measurement};
+use crate::failure::{Context, Failure, Result, Status, require_or};
 use crate::record::kernel_log::KernelEvent;
 use crate::record::test::SUITE;
 use crate::record::{EventKind, Record};
 use crate::results::writer_lock;
-use crate::util::failure::{Context, Failure, Result, Status, require_or};
-use crate::util::text::{printable, warn};
+use crate::text::{printable, warn};
 
-pub struct OutputFile {
+pub(crate) struct OutputFile {
     file: File,
     /// The path that the user gave, for messages.
     name: String,
@@ -44,7 +44,7 @@ enum Stage {
 
 /// Refuses outputs that would be written over one another or over an input. Each file comes with the
 /// words by which the user named it. Nothing is opened or changed.
-pub fn require_distinct(outputs: &[(&str, &Path)], inputs: &[(&str, &Path)]) -> Result<()> {
+pub(crate) fn require_distinct(outputs: &[(&str, &Path)], inputs: &[(&str, &Path)]) -> Result<()> {
     let identified = |(option, path): &(&str, &Path)| (option.to_string(), FileIdentity::of(path));
     let mut others = Vec::from_iter(inputs.iter().map(identified));
     for (option, path) in outputs {
@@ -82,7 +82,7 @@ fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
 
 impl OutputFile {
     /// Creates the file if there is none, and becomes its only writer. What it holds is not changed yet.
-    pub fn open(path: &Path) -> Result<Self> {
+    pub(crate) fn open(path: &Path) -> Result<Self> {
         let name = printable(&path.to_string_lossy());
         let (file, place) = open_file_or_stream(path).cannot(format_args!("create {name}"))?;
         require_or(
@@ -102,7 +102,7 @@ impl OutputFile {
 
     /// Sets the earlier results aside and empties the file, if that has not been done. A command calls
     /// it as soon as it knows its command line to be right.
-    pub fn begin(&mut self) -> Result<()> {
+    pub(crate) fn begin(&mut self) -> Result<()> {
         if self.stage == Stage::Untouched {
             self.stage = Stage::Closed;
             if let Some(place) = self.place.clone() {
@@ -114,7 +114,7 @@ impl OutputFile {
     }
 
     /// Appends the `bytes` that stand for `record`, in one write.
-    pub fn append(&mut self, record: &Record, bytes: &[u8]) -> Result<()> {
+    pub(crate) fn append(&mut self, record: &Record, bytes: &[u8]) -> Result<()> {
         if !self.admit(record)? {
             return Ok(());
         }
@@ -123,13 +123,13 @@ impl OutputFile {
         if self.flushing.is_due_after(record) { self.sync() } else { Ok(()) }
     }
 
-    pub fn can_be_rewritten(&self) -> bool {
+    pub(crate) fn can_be_rewritten(&self) -> bool {
         self.place.is_some()
     }
 
     /// For a format that is one document: writes `bytes` in place of all from `offset` on, and flushes them.
     /// A stream cannot take anything back, so it gets only the first document.
-    pub fn rewrite_from(&mut self, offset: u64, bytes: &[u8]) -> Result<()> {
+    pub(crate) fn rewrite_from(&mut self, offset: u64, bytes: &[u8]) -> Result<()> {
         self.begin()?;
         let written = if self.stage == Stage::Closed {
             return Ok(());
@@ -151,7 +151,7 @@ impl OutputFile {
     }
 
     /// Makes the file ready for `record`, and says whether that is to be written.
-    pub fn admit(&mut self, record: &Record) -> Result<bool> {
+    pub(crate) fn admit(&mut self, record: &Record) -> Result<bool> {
         let failure = match record {
             Record::Summary(summary) if !summary.ok => Some(summary.status),
             _ => None,
@@ -239,12 +239,12 @@ pub(super) fn sync(file: impl AsFd) -> io::Result<()> {
 /// Decides which records are flushed to disk. The kernel may crash after any of them, but a flush
 /// during a measurement would disturb it.
 #[derive(Default)]
-pub struct Flushing {
+pub(crate) struct Flushing {
     is_in_suite: bool,
 }
 
 impl Flushing {
-    pub fn is_due_after(&mut self, record: &Record) -> bool {
+    pub(crate) fn is_due_after(&mut self, record: &Record) -> bool {
         match record {
             Record::Start(start) => {
                 self.is_in_suite = start.test == SUITE;

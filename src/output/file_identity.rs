@@ -9,7 +9,7 @@ use std::path::{self, Path};
 const MOST_LINKS: usize = 40;
 
 #[derive(Debug, PartialEq, Eq)]
-pub struct FileIdentity {
+pub(crate) struct FileIdentity {
     device: u64,
     inode: u64,
     /// The name of a file that is yet to be created, in which case the inode is its folder's.
@@ -19,7 +19,7 @@ pub struct FileIdentity {
 impl FileIdentity {
     /// There is none for a device such as /dev/null, which any number of options may share, or for a
     /// path at which no file can be created.
-    pub fn of(path: &Path) -> Option<Self> {
+    pub(crate) fn of(path: &Path) -> Option<Self> {
         if let Ok(metadata) = fs::metadata(path) {
             return Self::of_existing(&metadata);
         }
@@ -29,7 +29,7 @@ impl FileIdentity {
         Some(Self { new_name: Some(target.file_name()?.into()), ..folder })
     }
 
-    pub fn of_existing(metadata: &Metadata) -> Option<Self> {
+    pub(crate) fn of_existing(metadata: &Metadata) -> Option<Self> {
         let identity = Self { device: metadata.dev(), inode: metadata.ino(), new_name: None };
         (!metadata.file_type().is_char_device()).then_some(identity)
     }

@@ -10,13 +10,13 @@ use hdrhistogram::serialization::interval_log::{IntervalLogWriterBuilder, Tag};
 use super::file::OutputFile;
 use super::measured::is_measurement;
 use super::{Raw, Sink};
+use crate::failure::{Context, Result};
 use crate::record::Record;
-use crate::util::failure::{Context, Result};
 
 /// The log's column of maxima is in milliseconds, as its readers expect.
 const NANOS_PER_MILLI: f64 = 1e6;
 
-pub struct HdrLog {
+pub(crate) struct HdrLog {
     file: OutputFile,
     /// Nothing is written until traffic has moved, so that a run which measures nothing leaves an empty log.
     unwritten: Vec<u8>,
@@ -25,7 +25,7 @@ pub struct HdrLog {
 }
 
 impl HdrLog {
-    pub fn create(path: &Path) -> Result<Self> {
+    pub(crate) fn create(path: &Path) -> Result<Self> {
         let (base, mut text) = (SystemTime::now(), Vec::new());
         let mut header = IntervalLogWriterBuilder::new();
         header.add_comment("[Histogram log format version 1.3]").with_start_time(base).with_base_time(base);

@@ -4,22 +4,22 @@ use std::path::Path;
 
 use super::file::{self, Flushing, OutputFile};
 use super::{Raw, Sink};
+use crate::failure::{Context, Result};
 use crate::record::Record;
 use crate::results::writer_lock;
-use crate::util::failure::{Context, Result};
-use crate::util::text::say;
+use crate::text::say;
 
-pub enum JsonLines {
+pub(crate) enum JsonLines {
     Stdout(Flushing),
     File(OutputFile),
 }
 
 impl JsonLines {
-    pub fn stdout() -> Self {
+    pub(crate) fn stdout() -> Self {
         Self::Stdout(Flushing::default())
     }
 
-    pub fn create(path: &Path) -> Result<Self> {
+    pub(crate) fn create(path: &Path) -> Result<Self> {
         OutputFile::open(path).map(Self::File)
     }
 }

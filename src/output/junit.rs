@@ -8,10 +8,10 @@ use maud::{Markup, PreEscaped, html};
 use super::file::OutputFile;
 use super::test_lines::{Detail, account, planned};
 use super::{Raw, Sink};
+use crate::failure::Result;
 use crate::record::test::{FailureReason, TestCounts, TestRecord, TestResult};
 use crate::record::{Event, EventKind, Record, Start, Summary};
-use crate::util::failure::Result;
-use crate::util::text::printable;
+use crate::text::printable;
 
 const DECLARATION: &str = "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n";
 /// It has no counts, so that a test costs only its own lines and not a new copy of the file.
@@ -20,7 +20,7 @@ const UNFINISHED_CLOSING: &str = "</testsuite></testsuites>\n";
 /// The name of an error that is no test's.
 const WHOLE_SUITE: &str = "suite";
 
-pub struct Junit {
+pub(crate) struct Junit {
     file: OutputFile,
     start: Start,
     counts: TestCounts,
@@ -31,7 +31,7 @@ pub struct Junit {
 }
 
 impl Junit {
-    pub fn create(path: &Path) -> Result<Self> {
+    pub(crate) fn create(path: &Path) -> Result<Self> {
         Ok(Self {
             file: OutputFile::open(path)?,
             start: Start::default(),

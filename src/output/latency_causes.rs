@@ -5,9 +5,9 @@ use std::time::Duration;
 use crate::record::latency_causes::{Breakdown, Contention, RoundTripParts, TailCause};
 use crate::record::{EventKind, Summary, Warning};
 use crate::results::metric::Unit;
-use crate::util::units::show_duration;
+use crate::units::show_duration;
 
-pub fn lines(summary: &Summary) -> Vec<String> {
+pub(crate) fn lines(summary: &Summary) -> Vec<String> {
     let ends = [("here", Some(summary)), ("at peer", summary.peer.as_deref())];
     let waits = ends.into_iter().filter_map(|(name, end)| {
         Some(format!("cpu wait:  {name} {}", contention(&end?.traffic.contention?)))
@@ -18,12 +18,12 @@ pub fn lines(summary: &Summary) -> Vec<String> {
     waits.chain(cause).chain(summary.traffic.breakdown.iter().flat_map(table)).collect()
 }
 
-pub fn tail(cause: TailCause) -> String {
+pub(crate) fn tail(cause: TailCause) -> String {
     format!("caused by {}", cause.words())
 }
 
 /// What follows the sentence of an outlier that a shortage of CPU explains. It is empty for any other event.
-pub fn outlier_reason(event: &EventKind) -> String {
+pub(crate) fn outlier_reason(event: &EventKind) -> String {
     match event {
         EventKind::Outlier { cause: Some(host), shortage: Some(shortage), .. } => {
             format!(", while a task on {} {}", host.words(), shortage.words())
@@ -32,7 +32,7 @@ pub fn outlier_reason(event: &EventKind) -> String {
     }
 }
 
-pub fn contention(contention: &Contention) -> String {
+pub(crate) fn contention(contention: &Contention) -> String {
     let show = |seconds: Option<f64>| match seconds.map(Duration::try_from_secs_f64) {
         Some(Ok(Duration::ZERO)) => "0".into(),
         Some(Ok(time)) => show_duration(time),
@@ -44,7 +44,7 @@ pub fn contention(contention: &Contention) -> String {
 }
 
 /// The headings, the median and the tail, each as a title and its figures in microseconds.
-pub fn cells(Breakdown { median, tail }: &Breakdown) -> [(&'static str, [String; 6]); 3] {
+pub(crate) fn cells(Breakdown { median, tail }: &Breakdown) -> [(&'static str, [String; 6]); 3] {
     let figure = |(_, micros): (_, Option<f64>)| micros.map_or("-".into(), |micros| format!("{micros:.1}"));
     [
         ("parts us:", median.by_name().map(|(name, _)| name.into())),
@@ -64,7 +64,7 @@ fn table(breakdown: &Breakdown) -> Vec<String> {
 }
 
 /// The parts that are known, as in "send call 4.4 us, turn-round 5.8 us, path 9.0 us".
-pub fn parts_in_words(parts: &RoundTripParts) -> String {
+pub(crate) fn parts_in_words(parts: &RoundTripParts) -> String {
     let part =
         |(name, micros): (&str, Option<f64>)| Some(format!("{name} {}", Unit::Microseconds.show(micros?)));
     Vec::from_iter(parts.by_name().into_iter().filter_map(part)).join(", ")

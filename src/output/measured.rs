@@ -9,7 +9,7 @@ use crate::record::{Record, Traffic};
 const LONGEST_LINE: u64 = 16 << 20;
 
 /// Whether this record shows that an exchange or a test was completed.
-pub fn is_measurement(record: &Record) -> bool {
+pub(crate) fn is_measurement(record: &Record) -> bool {
     let has_moved = |traffic: &Traffic| traffic.totals.acks_sent > 0 || traffic.totals.acks_received > 0;
     match record {
         Record::Interval(interval) => has_moved(&interval.traffic) || interval.traffic.rate > 0.0,
@@ -21,7 +21,7 @@ pub fn is_measurement(record: &Record) -> bool {
 
 /// Whether a file holds anything worth keeping. It does unless it is empty, or is known for our own
 /// records or JUnit XML without a measurement.
-pub fn holds_results(mut file: impl BufRead) -> bool {
+pub(crate) fn holds_results(mut file: impl BufRead) -> bool {
     loop {
         let mut line = String::new();
         match file.by_ref().take(LONGEST_LINE).read_line(&mut line) {

@@ -1,38 +1,34 @@
 //! Renders what happens in a run. Every output is a [`Sink`] fed the same few records, so a new
 //! format is one new file.
 
-pub mod aligned;
-pub mod change_table;
-pub mod cost_table;
-pub mod details;
-pub mod fabric_table;
-pub mod file;
+pub(crate) mod aligned;
+pub(crate) mod cost_table;
+pub(crate) mod details;
+pub(crate) mod file;
 mod file_identity;
-pub mod hdr_log;
-pub mod html;
-pub mod jsonl;
-pub mod junit;
-pub mod latency_causes;
-pub mod markdown;
+pub(crate) mod hdr_log;
+pub(crate) mod jsonl;
+pub(crate) mod junit;
+pub(crate) mod latency_causes;
 mod measured;
-pub mod notices;
-pub mod progress;
+pub(crate) mod notices;
+pub(crate) mod page;
+pub(crate) mod progress;
+pub(crate) mod shell;
 
-pub mod so_far;
-pub mod sweep_table;
-pub mod tap;
-pub mod test_lines;
-pub mod text_report;
+pub(crate) mod so_far;
+pub(crate) mod sweep_table;
+pub(crate) mod tap;
+pub(crate) mod test_lines;
 
 use std::any::Any;
 use std::time::Duration;
 
+use crate::failure::{Failure, Result};
 use crate::record::{Event, EventKind, Interval, Record, Summary};
-use crate::util::stdout;
-
 use crate::stats::Counts;
+use crate::stdout;
 use crate::sys::rds::Counter;
-use crate::util::failure::{Failure, Result};
 
 /// The plan of a run, as the outputs see it. A table that belongs to one kind of test gets that
 /// test's own type from [`Raw::plan`].

@@ -3,13 +3,13 @@
 
 use super::latency_causes::outlier_reason;
 use super::{Layout, Raw, Sink};
+use crate::failure::Result;
 use crate::record::kernel_log::KernelEvent;
 use crate::record::{Event, EventKind, Record};
-use crate::util::failure::Result;
-use crate::util::text::{printable, say, warn};
+use crate::text::{printable, say, warn};
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Notices {
+pub(crate) struct Notices {
     /// Leaves out the lines that every run of a sweep would repeat.
     pub terse: bool,
     /// Every outlier was asked for, and goes to stderr as the C tool's do.

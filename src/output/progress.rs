@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::sys::time::Moment;
 
 /// Dropping it clears the line.
-pub struct ProgressLine {
+pub(crate) struct ProgressLine {
     step_name: &'static str,
     steps: usize,
     done: usize,
@@ -16,17 +16,17 @@ pub struct ProgressLine {
 }
 
 impl ProgressLine {
-    pub fn new(step_name: &'static str, steps: usize, estimate: Option<Duration>) -> Self {
+    pub(crate) fn new(step_name: &'static str, steps: usize, estimate: Option<Duration>) -> Self {
         Self { step_name, steps, done: 0, begun: Moment::now(), step_time: estimate }
     }
 
-    pub fn finish_step(&mut self) {
+    pub(crate) fn finish_step(&mut self) {
         self.done += 1;
         self.step_time = Some(Moment::now().since(self.begun).div_f64(self.done as f64));
     }
 
     /// Shows "round 2 of 7", then `detail`, then the time that is left.
-    pub fn show(&self, detail: &str) {
+    pub(crate) fn show(&self, detail: &str) {
         let left = self.step_time.map_or(String::new(), |each| {
             let seconds = (each.as_secs_f64() * self.steps.saturating_sub(self.done) as f64).ceil();
             format!(", about {} left", humantime::format_duration(Duration::from_secs(seconds as u64)))
@@ -34,7 +34,7 @@ impl ProgressLine {
         draw(&format!("{} {} of {}{detail}{left}", self.step_name, self.done + 1, self.steps));
     }
 
-    pub fn clear(&self) {
+    pub(crate) fn clear(&self) {
         draw("");
     }
 }
@@ -46,7 +46,7 @@ impl Drop for ProgressLine {
 }
 
 /// The cursor returns to the first column, so that any other message overwrites the line.
-pub fn draw(line: &str) {
+pub(crate) fn draw(line: &str) {
     if stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|name| name != "dumb") {
         let _ = stderr().write_all(format!("\r\x1b[K{line}\r").as_bytes());
     }

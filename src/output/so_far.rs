@@ -2,9 +2,9 @@
 
 use crate::record::flow::about_flow;
 use crate::record::{Summary, Traffic};
-use crate::util::text::plural;
+use crate::text::plural;
 
-pub fn line(summary: &Summary) -> String {
+pub(crate) fn line(summary: &Summary) -> String {
     let flows = summary
         .flows
         .iter()

@@ -7,15 +7,15 @@ use std::time::Duration;
 
 use super::progress::ProgressLine;
 use super::{Raw, Sink};
+use crate::failure::Result;
 use crate::record::flow::{ALONE, TOTAL};
 use crate::record::search::SearchStep;
 use crate::record::{Event, EventKind, Fields, Latency, Record, Start, Summary, Traffic};
 use crate::results::repeats::{Repeats, Tally};
-use crate::results::run::Outcome;
+use crate::results::run::RunEnding;
 use crate::results::{fields, flows};
 use crate::stats::sample::Sample;
-use crate::util::failure::Result;
-use crate::util::text::{plural, printable, say};
+use crate::text::{plural, printable, say};
 
 pub struct SweepTable {
     repeats: Repeats,
@@ -124,7 +124,7 @@ impl SweepTable {
 impl Row {
     fn add(&mut self, summary: &Summary) {
         self.tally.add(summary);
-        let is_sound = Outcome::of(summary).is_complete();
+        let is_sound = RunEnding::of(summary).is_complete();
         self.sound.extend(is_sound.then(|| summary.traffic.clone()));
         self.errors.extend(summary.error.clone());
         self.is_broken |= !is_sound;

@@ -2,13 +2,13 @@
 
 use super::test_lines::{Detail, account, heading, planned};
 use super::{Raw, Sink};
+use crate::failure::Result;
 use crate::record::test::{TEARDOWN, TestCounts, TestRecord, TestResult};
 use crate::record::{Event, EventKind, Record, Summary};
-use crate::util::failure::Result;
-use crate::util::text::{printable, say};
+use crate::text::{printable, say};
 
 #[derive(Default)]
-pub struct Tap {
+pub(crate) struct Tap {
     has_version: bool,
     planned: Option<u64>,
     written: u64,

@@ -1,16 +1,16 @@
 //! The suite's output for people: a line for each test, and the account of each failure.
 
-use super::text_report::evidence_of_summary;
 use super::{Raw, Sink};
+use crate::failure::Result;
 use crate::record::test::{FailureReason, PLANNED, TestRecord, TestResult};
 use crate::record::{Event, EventKind, Record, Start, Summary};
-use crate::util::failure::Result;
-use crate::util::text::{plural, printable, say, warn};
+use crate::report::mail::evidence_of_summary;
+use crate::text::{plural, printable, say, warn};
 
 const BRIEF_LINES: usize = 40;
 
 #[derive(Default)]
-pub struct TestLines {
+pub(crate) struct TestLines {
     failed: Vec<String>,
 }
 
@@ -80,14 +80,14 @@ pub(super) fn heading(start: &Start) -> String {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Detail {
+pub(crate) enum Detail {
     /// Only the beginning of the evidence and of the kernel's log, so that other results stay in sight.
     Brief,
     Full,
 }
 
 /// What is known of a failure, as lines that are safe to print.
-pub fn account(test: &TestRecord, detail: Detail) -> Vec<String> {
+pub(crate) fn account(test: &TestRecord, detail: Detail) -> Vec<String> {
     let text = |text: &Option<String>| text.clone().unwrap_or_default();
     let run = test.run.as_deref();
     let parts = [
@@ -116,7 +116,7 @@ pub fn account(test: &TestRecord, detail: Detail) -> Vec<String> {
 }
 
 /// It is empty in the records of a release that stored none.
-pub(super) fn failure_reason(test: &TestRecord) -> String {
+pub(crate) fn failure_reason(test: &TestRecord) -> String {
     let words = test.failure.map(FailureReason::words).unwrap_or_default();
     if test.listed && test.result == TestResult::Fail {
         format!("{words}, which --expect-fail does not excuse")

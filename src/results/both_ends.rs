@@ -5,7 +5,7 @@ use super::metric::Metric;
 use crate::record::{Summary, Traffic};
 
 /// Returns `None` if the run did not measure it.
-pub fn figure(metric: Metric, summary: &Summary) -> Option<f64> {
+pub(crate) fn figure(metric: Metric, summary: &Summary) -> Option<f64> {
     let own = &summary.traffic;
     let sent = own.totals.requests_sent as f64;
     let received = own.totals.requests_received as f64;

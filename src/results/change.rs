@@ -9,10 +9,10 @@ use crate::stats::sample::{Noise, Percent, Sample};
 const FEWEST_APART: usize = 5;
 
 /// A figure of every run of the baseline, and then of the candidate, in the order of the rounds.
-pub type Values = [Vec<f64>; 2];
+pub(crate) type Values = [Vec<f64>; 2];
 
 #[derive(Clone, Debug)]
-pub struct Change {
+pub(crate) struct Change {
     pub metric: Metric,
     /// The baseline and the candidate.
     pub sides: [Sample; 2],
@@ -26,7 +26,7 @@ pub struct Change {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Uncertainty {
+pub(crate) struct Uncertainty {
     /// The true change lies within this distance of the measured one, with 95% confidence.
     pub half_width: Percent,
     /// The chance of a change this large if both sides are really the same.
@@ -37,7 +37,7 @@ pub struct Uncertainty {
 
 impl Change {
     /// There is no change unless both sides have values.
-    pub fn of(metric: Metric, values: &Values) -> Option<Self> {
+    pub(crate) fn of(metric: Metric, values: &Values) -> Option<Self> {
         let sides @ [before, after] = [Sample::of(&values[0])?, Sample::of(&values[1])?];
         let step = after.mean - before.mean;
         let to_percent = 100.0 / before.mean;
@@ -56,60 +56,60 @@ impl Change {
     }
 
     /// The change in the geometric mean of several points, none of which may have a mean of zero.
-    pub fn of_geometric_mean(metric: Metric, points: &[&Values]) -> Option<Self> {
+    pub(crate) fn of_geometric_mean(metric: Metric, points: &[&Values]) -> Option<Self> {
         let side = |side: usize| by_round(&Vec::from_iter(points.iter().map(|it| it[side].as_slice())));
         Self::of(metric, &[side(0)?, side(1)?])
     }
 
-    pub fn percent_worse(&self) -> f64 {
+    pub(crate) fn percent_worse(&self) -> f64 {
         if self.metric.more_is_better() { -self.percent } else { self.percent }
     }
 
     /// The worse end of the interval.
-    pub fn greatest_loss(&self) -> Option<Percent> {
+    pub(crate) fn greatest_loss(&self) -> Option<Percent> {
         self.uncertainty.map(|it| Percent(self.percent_worse() + it.half_width.0))
     }
 
     /// Whether the whole interval is better than a loss of `limit`.
-    pub fn loses_at_most(&self, limit: Percent) -> bool {
+    pub(crate) fn loses_at_most(&self, limit: Percent) -> bool {
         self.greatest_loss().is_some_and(|loss| loss <= limit)
     }
 
     /// Whether the whole interval lies within the threshold, both ways.
-    pub fn is_within(&self, threshold: Percent) -> bool {
+    pub(crate) fn is_within(&self, threshold: Percent) -> bool {
         self.uncertainty.is_some_and(|it| self.percent.abs() + it.half_width.0 <= threshold.0)
     }
 
     /// The runs of each side that would show a change of `size` among so many `tests`. They are more than
     /// have been made.
-    pub fn repeats_to_show(&self, size: Percent, tests: usize) -> Option<u32> {
+    pub(crate) fn repeats_to_show(&self, size: Percent, tests: usize) -> Option<u32> {
         let needed = self.uncertainty?.of_one_run.repeats_to_detect(size.0, tests)?;
         let made = self.sides[0].count.min(self.sides[1].count);
         Some(needed.max(made as u32 + 1))
     }
 
-    pub fn show_percent(&self) -> String {
+    pub(crate) fn show_percent(&self) -> String {
         if self.percent.is_finite() { format!("{:+.1}%", self.percent) } else { "from 0".into() }
     }
 
     /// Shows the interval, as in "±2.1%", or nothing if there is none.
-    pub fn show_half_width(&self) -> String {
+    pub(crate) fn show_half_width(&self) -> String {
         self.uncertainty.map(|it| format!("±{:.1}", it.half_width)).unwrap_or_default()
     }
 
     /// Shows the interval, as in "-3.0% to +1.2%", or nothing if there is none.
-    pub fn show_interval(&self) -> String {
+    pub(crate) fn show_interval(&self) -> String {
         let Some(Uncertainty { half_width, .. }) = self.uncertainty else { return String::new() };
         // No figure can lose more than all of itself.
         let low = (self.percent - half_width.0).max(-100.0);
         format!("{low:+.1}% to {:+.1}%", self.percent + half_width.0)
     }
 
-    pub fn show_means(&self) -> [String; 2] {
+    pub(crate) fn show_means(&self) -> [String; 2] {
         self.sides.map(|side| self.metric.unit().show(side.mean))
     }
 
-    pub fn show_sides(&self) -> [String; 2] {
+    pub(crate) fn show_sides(&self) -> [String; 2] {
         self.sides.map(|side| show_sample(self.metric, &side))
     }
 }
@@ -143,7 +143,7 @@ fn by_round(points: &[&[f64]]) -> Option<Vec<f64>> {
 }
 
 /// Shows the mean and, with repeats, its 95% interval, as in "48,210/s ±1.2%".
-pub fn show_sample(metric: Metric, sample: &Sample) -> String {
+pub(crate) fn show_sample(metric: Metric, sample: &Sample) -> String {
     let mean = metric.unit().show(sample.mean);
     match sample.precision() {
         Some(precision) => format!("{mean} ±{precision:.1}"),

@@ -5,10 +5,10 @@ use serde::Deserialize;
 use super::metric::Unit;
 use crate::record::system::System;
 use crate::record::{Host, Timestamp};
-use crate::util::units::show_bytes;
+use crate::units::show_bytes;
 
 /// The `type` of the record.
-pub const CHECK: &str = "check";
+pub(crate) const CHECK: &str = "check";
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]

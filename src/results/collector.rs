@@ -7,17 +7,17 @@ use super::check::HostCheck;
 use super::flows::FlowIntervals;
 use super::intervals::{IntervalFigures, Timeline, TrafficSum};
 use super::link_thinning::LinkThinning;
-use super::run::{FileFormat, Outcome, RecordedRun};
+use super::run::{FileFormat, RecordedRun, RunEnding};
 use super::suite::StartedTest;
 use super::{ResultFile, limits};
+use crate::failure::{Failure, Result};
 use crate::record::test::{SUITE, TEARDOWN, TestRecord};
 use crate::record::{Event, Interval, Start, Summary};
-use crate::util::failure::{Failure, Result};
 
 const MOST_NOTES: usize = 100;
 
 #[derive(Default)]
-pub struct RunCollector {
+pub(crate) struct RunCollector {
     pub file: ResultFile,
     pub format: FileFormat,
     /// The line that is being read, counted from 1.
@@ -41,16 +41,16 @@ pub struct RunCollector {
 }
 
 impl RunCollector {
-    pub fn new(name: &str) -> Self {
+    pub(crate) fn new(name: &str) -> Self {
         Self { file: ResultFile { name: name.into(), ..ResultFile::default() }, line: 1, ..Self::default() }
     }
 
     /// Makes a failure that names the file and the current line.
-    pub fn error(&self, cause: impl Display) -> Failure {
+    pub(crate) fn error(&self, cause: impl Display) -> Failure {
         Failure::new(format!("{}:{}: {cause}", self.file.name, self.line))
     }
 
-    pub fn note(&mut self, text: &str) {
+    pub(crate) fn note(&mut self, text: &str) {
         match self.file.notes.len() {
             ..MOST_NOTES => self.file.notes.push(self.error(text).cause),
             MOST_NOTES => self.file.notes.push(self.error("more is skipped from here on").cause),
@@ -59,14 +59,14 @@ impl RunCollector {
     }
 
     /// Notes that results are missing at the current line, so that the file cannot pass.
-    pub fn note_gap(&mut self, text: &str) {
+    pub(crate) fn note_gap(&mut self, text: &str) {
         self.note(text);
         if self.file.gaps.len() < MOST_NOTES {
             self.file.gaps.push(self.error(text).cause);
         }
     }
 
-    pub fn add_interval(&mut self, interval: &Interval) {
+    pub(crate) fn add_interval(&mut self, interval: &Interval) {
         self.open();
         self.results += 1;
         self.sum.add(&interval.traffic);
@@ -76,7 +76,7 @@ impl RunCollector {
     }
 
     /// A teardown that failed comes after the summary of its suite, and opens that suite again.
-    pub fn add_test(&mut self, test: TestRecord) {
+    pub(crate) fn add_test(&mut self, test: TestRecord) {
         let is_late = test.name == TEARDOWN && self.first_line.is_none();
         if let Some(suite) = self.file.runs.pop_if(|run| is_late && run.is_suite()) {
             self.first_line = Some(suite.line);
@@ -89,12 +89,12 @@ impl RunCollector {
         self.tests.push(test);
     }
 
-    pub fn add_check(&mut self, check: HostCheck) {
+    pub(crate) fn add_check(&mut self, check: HostCheck) {
         (self.results, self.measured) = (self.results + 1, self.measured + 1);
         self.file.checks.push(check);
     }
 
-    pub fn check_counts(&self) -> Result<()> {
+    pub(crate) fn check_counts(&self) -> Result<()> {
         let excess = if self.measured > limits::RUNS {
             format!("{} runs", limits::RUNS)
         } else if self.results > limits::RECORDS {
@@ -106,15 +106,15 @@ impl RunCollector {
     }
 
     /// Begins a run on the current line, unless one is under way.
-    pub fn open(&mut self) {
+    pub(crate) fn open(&mut self) {
         self.first_line.get_or_insert(self.line);
     }
 
     /// Ends the current run, if there is one. A run without a summary was cut off.
-    pub fn close(&mut self, summary: Option<Summary>) {
+    pub(crate) fn close(&mut self, summary: Option<Summary>) {
         let Some(line) = self.first_line.take() else { return };
         let (mut start, intervals) = (take(&mut self.start), take(&mut self.intervals));
-        let outcome = summary.as_ref().map_or(Outcome::CutOff, Outcome::of);
+        let outcome = summary.as_ref().map_or(RunEnding::CutOff, RunEnding::of);
         let (sum, tests) = (take(&mut self.sum), take(&mut self.tests));
         let mut summary =
             summary.unwrap_or_else(|| Summary { traffic: sum.traffic().clone(), ..Summary::default() });

@@ -2,16 +2,15 @@
 
 use std::collections::HashSet;
 
-use super::fields;
-use super::mesh;
 use super::repeats::FEWEST_AUTO;
 use super::run::RecordedRun;
+use super::{fields, mesh};
 use crate::record::{Start, SweepPosition};
-use crate::util::units::{doubling, parse_number};
+use crate::units::{doubling, parse_number};
 
 /// Says of each such sweep or mesh where it stops, with the line of its last run. If the file is still
 /// being written, its last one may yet go on.
-pub fn gaps(runs: &[RecordedRun], is_being_written: bool) -> Vec<(usize, String)> {
+pub(crate) fn gaps(runs: &[RecordedRun], is_being_written: bool) -> Vec<(usize, String)> {
     let commands = commands(runs);
     let ended = &commands[..commands.len().saturating_sub(is_being_written.into())];
     ended.iter().filter_map(|runs| Some((runs.last()?.line, gap(runs)?))).collect()

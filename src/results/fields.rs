@@ -10,7 +10,7 @@ use crate::record::Fields;
 /// Options that differ from run to run without changing what is measured.
 const INCIDENTAL: [&str; 2] = ["port", "seed"];
 
-pub fn show(value: &Value) -> String {
+pub(crate) fn show(value: &Value) -> String {
     match value {
         Value::Null => "none".into(),
         Value::String(text) => text.clone(),
@@ -22,7 +22,7 @@ pub fn show(value: &Value) -> String {
 }
 
 /// Works like [`show`], but writes sizes as they would be typed, such as `64k`.
-pub fn show_option(key: &str, value: &Value) -> String {
+pub(crate) fn show_option(key: &str, value: &Value) -> String {
     let is_size = key.ends_with("bytes") || key.ends_with("size");
     let scaled = |(unit, suffix): (f64, char)| {
         let units = value.as_f64()? / unit;
@@ -33,18 +33,18 @@ pub fn show_option(key: &str, value: &Value) -> String {
 }
 
 /// Lists fields in the order given, as in `req_bytes=4k depth=16`.
-pub fn describe<'a>(fields: impl IntoIterator<Item = (&'a String, &'a Value)>) -> String {
+pub(crate) fn describe<'a>(fields: impl IntoIterator<Item = (&'a String, &'a Value)>) -> String {
     let pairs = fields.into_iter().map(|(key, value)| format!("{key}={}", show_option(key, value)));
     pairs.collect::<Vec<_>>().join(" ")
 }
 
 /// Returns the fields that bear on the measurement.
-pub fn significant(fields: &Fields) -> impl Iterator<Item = (&String, &Value)> {
+pub(crate) fn significant(fields: &Fields) -> impl Iterator<Item = (&String, &Value)> {
     fields.iter().filter(|(key, _)| !INCIDENTAL.contains(&key.as_str()))
 }
 
 /// Returns text that is equal exactly when the significant fields are.
-pub fn identity(fields: &Fields) -> String {
+pub(crate) fn identity(fields: &Fields) -> String {
     let set = significant(fields).filter(|(_, value)| !value.is_null());
     let mut pairs: Vec<String> = set.map(|(key, value)| format!("{key}={}", show(value))).collect();
     pairs.sort();
@@ -52,6 +52,6 @@ pub fn identity(fields: &Fields) -> String {
 }
 
 /// Stands for the [`identity`] of fields in eight bytes.
-pub fn digest(fields: &Fields) -> u64 {
+pub(crate) fn digest(fields: &Fields) -> u64 {
     BuildHasherDefault::<DefaultHasher>::default().hash_one(identity(fields))
 }

@@ -3,7 +3,7 @@
 use super::both_ends;
 use super::exchange::ExchangeShape;
 use super::metric::Metric::{self, *};
-use super::run::Outcome;
+use super::run::RunEnding;
 use crate::record::{Start, Summary};
 
 const KEPT: [Metric; 9] = [Rate, Throughput, Min, Mean, P50, P99, P999, Max, CorrectedP99];
@@ -25,7 +25,7 @@ pub struct RunFigures {
 }
 
 impl RunFigures {
-    pub fn of(start: &Start, summary: &Summary, outcome: Outcome) -> Self {
+    pub fn of(start: &Start, summary: &Summary, outcome: RunEnding) -> Self {
         // The rows of `--show-perfdata` lack the requests received, so only their average tells.
         let may_be_partial = !outcome.is_complete() && start.options.contains_key("ack_bytes");
         let ends = [summary].into_iter().chain(summary.peer.as_deref());

@@ -4,13 +4,13 @@ use std::collections::HashMap;
 
 use super::change::{Change, Values};
 use super::metric::Metric;
-use super::run::Outcome;
+use super::run::RunEnding;
 use super::{fields, flows};
 use crate::record::flow::ALONE;
 use crate::record::{Fields, Start, Summary};
 
-pub const TITLE: &str = "What the other flows cost";
-pub const HEADINGS: [&str; 6] = ["flow", "", "alone", "together", "change", "95% interval"];
+pub(crate) const TITLE: &str = "What the other flows cost";
+pub(crate) const HEADINGS: [&str; 6] = ["flow", "", "alone", "together", "change", "95% interval"];
 const METRICS: [Metric; 4] = [Metric::Rate, Metric::P50, Metric::P99, Metric::CorrectedP99];
 
 #[derive(Default)]
@@ -23,7 +23,7 @@ pub struct FlowCosts {
 impl FlowCosts {
     /// Takes any run, and keeps the figures of the complete runs of `--alone`.
     pub fn add(&mut self, start: &Start, summary: &Summary) {
-        if !start.point.contains_key(ALONE) || !Outcome::of(summary).is_complete() {
+        if !start.point.contains_key(ALONE) || !RunEnding::of(summary).is_complete() {
             return;
         }
         let [point, options] = [&start.point, &start.options]

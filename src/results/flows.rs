@@ -5,18 +5,18 @@ use serde_json::Value;
 
 use super::fields;
 use super::intervals::{IntervalFigures, TrafficSum};
-use super::run::{Outcome, RecordedRun};
+use super::run::{RecordedRun, RunEnding};
 use crate::record::flow::{ALONE, FlowSummary, MOST_FLOWS};
 use crate::record::{EventKind, Fields, Interval, Start, Summary};
 
 /// The option that lists the flows, and the coordinate that names one which ran beside others.
-pub const FLOWS: &str = "flows";
-pub const FLOW: &str = "flow";
+pub(crate) const FLOWS: &str = "flows";
+pub(crate) const FLOW: &str = "flow";
 /// A plain run's options do not have these either, or they differ without changing what is measured.
 const NOT_COMPARED: [&str; 4] = ["name", "cpus", "peer_cpus", "seed"];
 
 /// The name of each flow of a run, with the options in which it differs from those outside.
-pub fn own_options(start: &Start) -> impl Iterator<Item = (&str, Fields)> {
+pub(crate) fn own_options(start: &Start) -> impl Iterator<Item = (&str, Fields)> {
     let flows = start.options.get(FLOWS).and_then(Value::as_array).into_iter().flatten();
     flows.take(MOST_FLOWS).filter_map(Value::as_object).filter_map(|flow| {
         let outside = |key: &str| start.options.get(key).map(fields::show);
@@ -33,16 +33,16 @@ pub fn own_options(start: &Start) -> impl Iterator<Item = (&str, Fields)> {
 }
 
 /// The flow that ran by itself, in a run of `--alone`.
-pub fn alone(start: &Start) -> Option<&str> {
+pub(crate) fn alone(start: &Start) -> Option<&str> {
     start.options.get(ALONE)?.as_str()
 }
 
 /// The intervals of each flow of the run that is being read.
 #[derive(Default)]
-pub struct FlowIntervals(Vec<(String, Vec<IntervalFigures>, TrafficSum)>);
+pub(crate) struct FlowIntervals(Vec<(String, Vec<IntervalFigures>, TrafficSum)>);
 
 impl FlowIntervals {
-    pub fn add(&mut self, interval: &Interval) {
+    pub(crate) fn add(&mut self, interval: &Interval) {
         for flow in &interval.flows {
             let at = self.0.iter().position(|(name, ..)| *name == flow.name).unwrap_or(self.0.len());
             if at == self.0.len() && at < MOST_FLOWS {
@@ -57,7 +57,7 @@ impl FlowIntervals {
 
     /// Gives a summary that lacks flows those of its intervals or, if the run was refused, those that it
     /// was to have.
-    pub fn complete(&self, start: &Start, summary: &mut Summary) {
+    pub(crate) fn complete(&self, start: &Start, summary: &mut Summary) {
         let named = |name: &str| FlowSummary { name: name.into(), ..FlowSummary::default() };
         let flows = &mut summary.flows;
         if flows.is_empty() {
@@ -74,7 +74,7 @@ impl FlowIntervals {
     }
 
     /// Returns a run for each flow of the summary.
-    pub fn split(mut self, run: &RecordedRun) -> Vec<RecordedRun> {
+    pub(crate) fn split(mut self, run: &RecordedRun) -> Vec<RecordedRun> {
         let of_flow = |flow: &FlowSummary| {
             let summary = run.summary.of_flow(flow);
             let intervals = self.0.iter_mut().find(|(name, ..)| *name == flow.name);
@@ -82,7 +82,7 @@ impl FlowIntervals {
                 EventKind::Fault { flow: own, .. } => own.as_ref().is_none_or(|own| *own == flow.name),
                 kind => matches!(kind, EventKind::Outage { .. } | EventKind::Kernel(_)),
             });
-            let outcome = if run.outcome.is_complete() { Outcome::of(&summary) } else { run.outcome };
+            let outcome = if run.outcome.is_complete() { RunEnding::of(&summary) } else { run.outcome };
             RecordedRun {
                 intervals: intervals.map(|(_, intervals, _)| std::mem::take(intervals)).unwrap_or_default(),
                 timeline: run.timeline.clone(),

@@ -7,15 +7,15 @@ use std::io::Read;
 
 use super::collector::RunCollector;
 use super::limits::{FILE_BYTES, GAP_BYTES, GAP_LINES, GAP_ZEROS, LINE_BYTES, MIB};
-use crate::util::failure::{Context, Failure, Result};
-use crate::util::text::TextDecoder;
+use crate::failure::{Context, Failure, Result};
+use crate::text::TextDecoder;
 
 /// The first bytes of compressed files, and the names of their formats.
 const COMPRESSED: [(&[u8], &str); 4] =
     [(b"\x1f\x8b", "gzip"), (b"\xfd7zXZ", "xz"), (b"\x28\xb5\x2f\xfd", "zstd"), (b"PK\x03\x04", "zip")];
-pub const GIVE_RESULTS: &str = "give the records of --json or --output, or a saved table";
+pub(crate) const GIVE_RESULTS: &str = "give the records of --json or --output, or a saved table";
 
-pub struct ResultText<'a> {
+pub(crate) struct ResultText<'a> {
     /// This is `None` once the file has ended.
     source: Option<&'a mut dyn Read>,
     decoder: TextDecoder,
@@ -35,13 +35,13 @@ struct Gap {
 }
 
 impl<'a> ResultText<'a> {
-    pub fn new(source: &'a mut dyn Read) -> Self {
+    pub(crate) fn new(source: &'a mut dyn Read) -> Self {
         let (decoder, gap) = Default::default();
         Self { source: Some(source), decoder, bytes_read: 0, text: String::new(), position: 0, gap }
     }
 
     /// Returns the text from the current position on. It is empty only at the end of the file.
-    pub fn window(&mut self, runs: &RunCollector) -> Result<&str> {
+    pub(crate) fn window(&mut self, runs: &RunCollector) -> Result<&str> {
         if self.source.is_some() && self.text.len() - self.position <= LINE_BYTES {
             self.text.drain(..std::mem::take(&mut self.position));
             self.fill(runs)?;
@@ -80,7 +80,7 @@ impl<'a> ResultText<'a> {
     }
 
     /// Moves past `length` bytes of the window, and counts their lines.
-    pub fn consume(&mut self, length: usize, runs: &mut RunCollector) -> Result<()> {
+    pub(crate) fn consume(&mut self, length: usize, runs: &mut RunCollector) -> Result<()> {
         let lines = memchr::memchr_iter(b'\n', &self.text.as_bytes()[self.position..][..length]).count();
         self.position += length;
         runs.line += lines;
@@ -99,7 +99,7 @@ impl<'a> ResultText<'a> {
     }
 }
 
-pub fn check_size(name: &str, bytes: u64) -> Result<()> {
+pub(crate) fn check_size(name: &str, bytes: u64) -> Result<()> {
     if bytes <= FILE_BYTES {
         return Ok(());
     }
@@ -108,11 +108,11 @@ pub fn check_size(name: &str, bytes: u64) -> Result<()> {
 }
 
 /// Returns the first line of a window, with its line end.
-pub fn first_line<'a>(window: &'a str, runs: &RunCollector) -> Result<&'a str> {
+pub(crate) fn first_line<'a>(window: &'a str, runs: &RunCollector) -> Result<&'a str> {
     let line = window.split_inclusive('\n').next().unwrap_or_default();
     if line.len() > LINE_BYTES { Err(too_long("line", runs)) } else { Ok(line) }
 }
 
-pub fn too_long(what: &str, runs: &RunCollector) -> Failure {
+pub(crate) fn too_long(what: &str, runs: &RunCollector) -> Failure {
     runs.error(format_args!("this {what} is longer than {} MiB", LINE_BYTES / MIB)).cure(GIVE_RESULTS)
 }

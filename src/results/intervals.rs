@@ -65,14 +65,14 @@ impl Timeline {
 
 /// The sum of intervals. Percentiles stay unknown, because those of intervals do not add up.
 #[derive(Default)]
-pub struct TrafficSum {
+pub(crate) struct TrafficSum {
     sum: Traffic,
     rate: WeightedMean,
     rtt: WeightedMean,
 }
 
 impl TrafficSum {
-    pub fn add(&mut self, part: &Traffic) {
+    pub(crate) fn add(&mut self, part: &Traffic) {
         let sum = &mut self.sum;
         sum.totals = sum.totals.zip(part.totals, u64::saturating_add);
         sum.rtt_us.samples = sum.rtt_us.samples.saturating_add(part.rtt_us.samples);
@@ -88,7 +88,7 @@ impl TrafficSum {
         }
     }
 
-    pub fn traffic(&self) -> &Traffic {
+    pub(crate) fn traffic(&self) -> &Traffic {
         &self.sum
     }
 }

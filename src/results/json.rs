@@ -13,17 +13,17 @@ use super::input::{ResultText, first_line, too_long};
 use super::suite::StartedTest;
 use super::writer_lock::WriterState;
 use super::{fields, flows, limits};
+use crate::failure::Result;
 use crate::record::flow::MOST_FLOWS;
 use crate::record::{Event, EventKind, Record, SCHEMA, Start};
-use crate::util::failure::Result;
 
 /// How every record begins when rds-stress writes it.
-pub const OPENING: &str = r#"{"type":"#;
+pub(crate) const OPENING: &str = r#"{"type":"#;
 /// These begin stderr that was caught by `2>&1`, comments, and the fence of a Markdown block.
 const IGNORED_LINES: [&str; 5] = ["rds-stress:", "warning:", "#", "//", "```"];
 const KINDS: [&str; 5] = ["start", "interval", "event", "test", "summary"];
 
-pub fn is_json(text: &str) -> bool {
+pub(crate) fn is_json(text: &str) -> bool {
     text.trim_start_matches(is_separator).starts_with('{')
         || text.starts_with("```json")
         || text.contains(OPENING)
@@ -33,7 +33,7 @@ fn is_separator(character: char) -> bool {
     character.is_whitespace() || matches!(character, '[' | ']' | ',')
 }
 
-pub fn read(text: &mut ResultText, runs: &mut RunCollector) -> Result<()> {
+pub(crate) fn read(text: &mut ResultText, runs: &mut RunCollector) -> Result<()> {
     loop {
         let window = text.window(runs)?;
         let gap = window.len() - window.trim_start_matches(is_separator).len();

@@ -8,17 +8,17 @@ use std::rc::Rc;
 
 use serde_json::Value;
 
-use super::run::{Outcome, RecordedRun};
+use super::run::{RecordedRun, RunEnding};
 use super::{MOST_TOLD_RUNS, mesh, warning_gist};
 use crate::record::flow::{ALONE, FlowSummary};
 use crate::record::{Start, Summary};
 
 #[derive(Default)]
-pub struct LinkThinning {
+pub(crate) struct LinkThinning {
     /// The hosts and rails that a whole run has described.
     described: HashSet<(String, Option<u64>)>,
     /// How many links have had each outcome.
-    outcomes: HashMap<Outcome, usize>,
+    outcomes: HashMap<RunEnding, usize>,
     /// Each is found by a text of all that its links have in common.
     starts: HashMap<String, Rc<Start>>,
     summaries: HashMap<String, Rc<Summary>>,
@@ -26,7 +26,7 @@ pub struct LinkThinning {
 
 impl LinkThinning {
     /// A link stays whole if it is the first to describe one of its hosts, or if a report may tell it in full.
-    pub fn thin(&mut self, run: &mut RecordedRun) {
+    pub(crate) fn thin(&mut self, run: &mut RecordedRun) {
         let (Some([from, to]), start) = (mesh::ends(run), &run.start) else { return };
         let rail = start.point.get("rail").and_then(Value::as_u64);
         let is_new = [(&from, &start.local), (&to, &start.peer)]

@@ -5,33 +5,33 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use super::fields;
 use super::metric::Metric;
 use super::point::Point;
-use super::run::{Outcome, RecordedRun};
+use super::run::{RecordedRun, RunEnding};
 use crate::record::details::OutlyingLink;
 use crate::record::flow::MOST_FLOWS;
-pub use crate::record::mesh::{Grade, Verdict};
+pub(crate) use crate::record::mesh::{Grade, Verdict};
 use crate::record::mesh::{Symptom, SymptomKind};
 use crate::record::{Details, Host, Start};
-use crate::util::text::plural;
+use crate::text::plural;
 
-pub const BANDWIDTH_TEST: &str = "verbs bw";
+pub(crate) const BANDWIDTH_TEST: &str = "verbs bw";
 /// The keys of a link's point that name its active and its passive host.
-pub const ENDS: [&str; 2] = ["from", "to"];
+pub(crate) const ENDS: [&str; 2] = ["from", "to"];
 
-pub fn is_link(start: &Start) -> bool {
+pub(crate) fn is_link(start: &Start) -> bool {
     ENDS.iter().all(|end| start.point.contains_key(*end))
 }
 
 /// Whether this is the run that closes a mesh and judges it as a whole.
-pub fn is_verdict(run: &RecordedRun) -> bool {
+pub(crate) fn is_verdict(run: &RecordedRun) -> bool {
     run.start.test == "mesh" && !is_link(&run.start)
 }
 
 /// The verdict of the last mesh among `runs`. A mesh that was interrupted or cut off has none.
 /// Its text comes from a file, and is not yet safe to print.
-pub fn verdict(runs: &[RecordedRun]) -> Option<Verdict> {
+pub(crate) fn verdict(runs: &[RecordedRun]) -> Option<Verdict> {
     let last = runs.iter().rfind(|run| is_verdict(run) || is_link(&run.start))?;
     let Some(Details::Mesh(totals)) = &last.summary.details else { return None };
-    if totals.verdict.is_some() || last.outcome == Outcome::Interrupted {
+    if totals.verdict.is_some() || last.outcome == RunEnding::Interrupted {
         return totals.verdict.clone();
     }
     // The first release stored no verdict, and did not run its outliers again.
@@ -49,21 +49,21 @@ pub fn verdict(runs: &[RecordedRun]) -> Option<Verdict> {
 }
 
 /// The two hosts of each link that the last mesh among `runs` found degraded, the active one first.
-pub fn degraded_links(runs: &[RecordedRun]) -> HashSet<[String; 2]> {
+pub(crate) fn degraded_links(runs: &[RecordedRun]) -> HashSet<[String; 2]> {
     let last = runs.iter().rfind(|run| is_verdict(run)).and_then(|run| run.summary.details.as_ref());
     let Some(Details::Mesh(totals)) = last else { return HashSet::new() };
     totals.outliers.iter().map(|link| [link.from.clone(), link.to.clone()]).collect()
 }
 
 /// The active and the passive host, if this is the run of a link.
-pub fn ends(RecordedRun { start, thinned_ends, .. }: &RecordedRun) -> Option<[String; 2]> {
+pub(crate) fn ends(RecordedRun { start, thinned_ends, .. }: &RecordedRun) -> Option<[String; 2]> {
     let recorded = || is_link(start).then(|| ENDS.map(|end| fields::show(&start.point[end])));
     thinned_ends.as_deref().cloned().or_else(recorded)
 }
 
 /// What one host of a mesh said of itself.
 #[derive(Debug)]
-pub struct HostHardware<'a> {
+pub(crate) struct HostHardware<'a> {
     /// Its name in the list of hosts.
     pub login: String,
     /// One description for each of its addresses, since each rail has its own adapter.
@@ -71,7 +71,7 @@ pub struct HostHardware<'a> {
 }
 
 /// The hosts that described themselves in any run, with node2 before node10.
-pub fn hardware(runs: &[RecordedRun]) -> Vec<HostHardware<'_>> {
+pub(crate) fn hardware(runs: &[RecordedRun]) -> Vec<HostHardware<'_>> {
     let mut hosts: BTreeMap<_, BTreeMap<Option<u64>, &Host>> = BTreeMap::new();
     for run @ RecordedRun { start, .. } in runs {
         let Some([from, to]) = ends(run) else { continue };
@@ -94,7 +94,7 @@ pub fn hardware(runs: &[RecordedRun]) -> Vec<HostHardware<'_>> {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct LinkFigures {
+pub(crate) struct LinkFigures {
     /// The rate and the throughput are sums over the rails that gave figures.
     pub rate: Option<f64>,
     pub throughput: Option<f64>,
@@ -104,7 +104,7 @@ pub struct LinkFigures {
 
 /// What a cell of a matrix says besides its figure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Mark {
+pub(crate) enum Mark {
     Failed,
     /// The link is degraded, and this figure shows it.
     Outlier,
@@ -113,7 +113,7 @@ pub enum Mark {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Link {
+pub(crate) struct Link {
     pub figures: LinkFigures,
     /// The figures of each named flow.
     pub flows: Vec<(String, Link)>,
@@ -126,7 +126,7 @@ pub struct Link {
 }
 
 #[derive(Debug, Default)]
-pub struct Mesh {
+pub(crate) struct Mesh {
     /// The names of the hosts. Those read from records are sorted, with node2 before node10.
     pub hosts: Vec<String>,
     /// The key holds the indices of the active and of the passive host.
@@ -138,7 +138,7 @@ pub struct Mesh {
 
 impl Mesh {
     /// Returns `None` if no point is a link.
-    pub fn new(runs: &[RecordedRun], points: &[Point]) -> Option<Self> {
+    pub(crate) fn new(runs: &[RecordedRun], points: &[Point]) -> Option<Self> {
         let rails: Vec<([String; 2], &Point)> =
             points.iter().filter_map(|point| Some((ends(point.runs[0])?, point))).collect();
         let mut hosts = Vec::from_iter(
@@ -170,7 +170,7 @@ impl Mesh {
 
     /// A mesh with the figures of each named flow, and the marks of the whole links. It is empty if there
     /// are no such flows.
-    pub fn by_flow(&self) -> Vec<(&str, Self)> {
+    pub(crate) fn by_flow(&self) -> Vec<(&str, Self)> {
         let most = self.links.values().map(|link| &link.flows).max_by_key(|flows| flows.len());
         let of_flow = |name: &str| {
             let links = self.links.iter().map(|(ends, link)| {
@@ -191,25 +191,25 @@ impl Mesh {
     }
 
     /// The figures that get a matrix, which are those that some link has.
-    pub fn metrics(&self) -> impl Iterator<Item = Metric> {
+    pub(crate) fn metrics(&self) -> impl Iterator<Item = Metric> {
         let speed = if self.is_of_bandwidth { Metric::Throughput } else { Metric::Rate };
         [speed, Metric::P99].into_iter().filter(|metric| !self.sorted(*metric).is_empty())
     }
 
-    pub fn sorted(&self, metric: Metric) -> Vec<f64> {
+    pub(crate) fn sorted(&self, metric: Metric) -> Vec<f64> {
         let mut values = Vec::from_iter(self.links.values().filter_map(|link| link.figure(metric)));
         values.sort_by(f64::total_cmp);
         values
     }
 
     /// A pair that was tested from one end only fills both of its cells.
-    pub fn between(&self, from: usize, to: usize) -> Option<&Link> {
+    pub(crate) fn between(&self, from: usize, to: usize) -> Option<&Link> {
         self.links.get(&(from, to)).or_else(|| self.links.get(&(to, from)))
     }
 }
 
 impl Link {
-    pub fn figure(&self, metric: Metric) -> Option<f64> {
+    pub(crate) fn figure(&self, metric: Metric) -> Option<f64> {
         match metric {
             Metric::Rate => self.figures.rate,
             Metric::Throughput => self.figures.throughput,
@@ -218,7 +218,7 @@ impl Link {
     }
 
     /// A mark that one figure has earned does not go on the other.
-    pub fn mark(&self, metric: Metric) -> Option<Mark> {
+    pub(crate) fn mark(&self, metric: Metric) -> Option<Mark> {
         let shows_in = |more_is_better: bool| {
             self.symptoms.iter().any(|symptom| match symptom.kind {
                 SymptomKind::LowRate | SymptomKind::ShortOfCpu => more_is_better,
@@ -233,14 +233,14 @@ impl Link {
         }
     }
 
-    pub fn add_outlier(&mut self, outlier: &OutlyingLink) {
+    pub(crate) fn add_outlier(&mut self, outlier: &OutlyingLink) {
         self.degraded = true;
         self.symptoms.extend_from_slice(&outlier.symptoms);
         self.remarks.push(outlier.reason.clone());
     }
 
     /// Takes in the figures of one more rail.
-    pub fn add_figures(&mut self, rail: LinkFigures) {
+    pub(crate) fn add_figures(&mut self, rail: LinkFigures) {
         let sum = |own: Option<f64>, more| own.into_iter().chain(more).reduce(|sum, more| sum + more);
         let LinkFigures { rate, throughput, p99 } = self.figures;
         self.figures = LinkFigures {
@@ -250,7 +250,7 @@ impl Link {
         };
     }
 
-    pub fn flow(&mut self, name: &str) -> &mut Self {
+    pub(crate) fn flow(&mut self, name: &str) -> &mut Self {
         let at = self.flows.iter().position(|(flow, _)| flow == name).unwrap_or(self.flows.len());
         if at == self.flows.len() {
             self.flows.push((name.into(), Self::default()));
@@ -270,8 +270,8 @@ impl Link {
             let runs = rail.runs.iter().filter_map(|run| run.flows.get(index)).collect();
             self.flow(&flow.name).add_means(&Point { coordinates: Default::default(), runs });
         }
-        for run in rail.runs.iter().filter(|run| run.outcome != Outcome::Passed) {
-            self.failed |= matches!(run.outcome, Outcome::Failed | Outcome::Missed);
+        for run in rail.runs.iter().filter(|run| run.outcome != RunEnding::Passed) {
+            self.failed |= matches!(run.outcome, RunEnding::Failed | RunEnding::Missed);
             let rail = run.start.point.get("rail").map(|rail| format!("rail {}: ", fields::show(rail)));
             let cause = run.error.as_deref().unwrap_or(run.outcome.words());
             self.remarks.push(format!("{}{cause}", rail.unwrap_or_default()));

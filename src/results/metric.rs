@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::record::Traffic;
 use crate::stats::sample::Percent;
-use crate::util::units;
+use crate::units;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unit {
@@ -27,7 +27,7 @@ impl Unit {
 }
 
 /// Groups digits, as in "1,234,567".
-pub fn grouped(count: u64) -> String {
+pub(crate) fn grouped(count: u64) -> String {
     if count < 1000 { count.to_string() } else { format!("{},{:03}", grouped(count / 1000), count % 1000) }
 }
 

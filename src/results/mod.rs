@@ -2,34 +2,30 @@
 //!
 //! Nothing is dropped in silence: what cannot be used becomes a note, or an error with file and line.
 
-pub mod assessment;
 mod both_ends;
-pub mod change;
-pub mod check;
-mod classic;
+pub(crate) mod change;
+pub(crate) mod check;
+pub(crate) mod classic;
 mod collector;
-pub mod comparison;
 mod completeness;
-mod exchange;
-pub mod fabric;
-pub mod fields;
-pub mod figures;
-pub mod flow_costs;
-pub mod flows;
+pub(crate) mod exchange;
+pub(crate) mod fields;
+pub(crate) mod figures;
+pub(crate) mod flow_costs;
+pub(crate) mod flows;
 mod input;
-pub mod intervals;
+pub(crate) mod intervals;
 mod json;
 mod limits;
 mod link_thinning;
-pub mod mesh;
-pub mod metric;
-pub mod point;
-pub mod repeats;
-pub mod run;
-pub mod searches;
-pub mod suite;
-pub mod workload_words;
-pub mod writer_lock;
+pub(crate) mod mesh;
+pub(crate) mod metric;
+pub(crate) mod point;
+pub(crate) mod repeats;
+pub(crate) mod run;
+pub(crate) mod searches;
+pub(crate) mod suite;
+pub(crate) mod writer_lock;
 
 use std::fs::File;
 use std::io::Read;
@@ -38,17 +34,17 @@ use std::path::Path;
 use collector::RunCollector;
 use input::ResultText;
 use point::Point;
-use run::{FileFormat, Outcome, RecordedRun};
+use run::{FileFormat, RecordedRun, RunEnding};
 use writer_lock::{WriterState, writer_of};
 
+use crate::failure::{Context, Result};
 use crate::record::Warning;
-use crate::util::failure::{Context, Result};
-use crate::util::text::printable;
+use crate::text::printable;
 
 /// How a text report begins. It quotes commands and errors, and is no saved table for all that.
-pub const TEXT_REPORT_OPENING: &str = "rds-stress report: ";
+pub(crate) const TEXT_REPORT_OPENING: &str = "rds-stress report: ";
 /// Of a file with several runs, a text report tells this many that did not pass in full.
-pub const MOST_TOLD_RUNS: usize = 3;
+pub(crate) const MOST_TOLD_RUNS: usize = 3;
 
 #[derive(Debug, Default)]
 pub struct ResultFile {
@@ -95,7 +91,7 @@ impl ResultFile {
         }
         if writer == WriterState::Running {
             match runs.file.runs.last_mut() {
-                Some(last) if last.outcome == Outcome::CutOff => last.outcome = Outcome::Running,
+                Some(last) if last.outcome == RunEnding::CutOff => last.outcome = RunEnding::Running,
                 _ => runs
                     .file
                     .notes
@@ -132,18 +128,18 @@ impl ResultFile {
     }
 
     /// Returns the worst outcome of any run. A file to which runs are still to come has not passed.
-    pub fn outcome(&self) -> Outcome {
+    pub fn outcome(&self) -> RunEnding {
         if self.checks.iter().any(|check| !check.ok) {
-            return Outcome::Failed;
+            return RunEnding::Failed;
         }
-        let worst_first = [Outcome::Failed, Outcome::Missed, Outcome::CutOff, Outcome::Interrupted];
+        let worst_first = [RunEnding::Failed, RunEnding::Missed, RunEnding::CutOff, RunEnding::Interrupted];
         let runs = || self.runs.iter().filter(|run| !run.is_missed_trial());
         let worst = worst_first.into_iter().find(|outcome| runs().any(|run| run.outcome == *outcome));
         worst.unwrap_or(match self.writer {
-            _ if self.searches.has_found_nothing() => Outcome::Missed,
-            _ if !self.gaps.is_empty() => Outcome::CutOff,
-            WriterState::Running => Outcome::Running,
-            WriterState::Absent => Outcome::Passed,
+            _ if self.searches.has_found_nothing() => RunEnding::Missed,
+            _ if !self.gaps.is_empty() => RunEnding::CutOff,
+            WriterState::Running => RunEnding::Running,
+            WriterState::Absent => RunEnding::Passed,
         })
     }
 
@@ -175,7 +171,7 @@ impl ResultFile {
 }
 
 /// Returns text that is equal for warnings which differ only in their figures.
-pub fn warning_gist(warning: &Warning) -> String {
+pub(crate) fn warning_gist(warning: &Warning) -> String {
     let is_figure = |word: &&str| word.trim_start_matches('(').starts_with(|c: char| c.is_ascii_digit());
     warning.to_string().split(' ').filter(|word| !is_figure(word)).collect()
 }
@@ -212,7 +208,7 @@ mod tests {
             assert_eq!(alone.runs[0].intervals.len(), intervals, "cut at {cut}");
             let appended = ResultFile::read("f", [&json[..cut], json].concat().as_bytes()).unwrap();
             assert_eq!(appended.runs.len(), 2, "cut at {cut}");
-            assert_eq!(appended.runs[1].outcome, run::Outcome::Passed, "cut at {cut}");
+            assert_eq!(appended.runs[1].outcome, run::RunEnding::Passed, "cut at {cut}");
         }
     }
 

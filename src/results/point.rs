@@ -12,7 +12,7 @@ use super::exchange::ExchangeShape;
 use super::fields;
 use super::flows::FLOW;
 use super::metric::Metric;
-use super::run::{FileFormat, Outcome, RecordedRun};
+use super::run::{FileFormat, RecordedRun, RunEnding};
 use crate::record::flow::ALONE;
 use crate::record::{Fields, Role, Start};
 use crate::stats::sample::Sample;
@@ -68,11 +68,11 @@ impl<'a> Point<'a> {
     pub fn counted(&self) -> Vec<&'a RecordedRun> {
         let any_complete = self.runs.iter().any(|run| run.outcome.is_complete());
         let counts = |run: &&RecordedRun| match run.outcome {
-            Outcome::Passed | Outcome::Missed => true,
-            Outcome::Interrupted | Outcome::CutOff | Outcome::Running => {
+            RunEnding::Passed | RunEnding::Missed => true,
+            RunEnding::Interrupted | RunEnding::CutOff | RunEnding::Running => {
                 !any_complete && run.figures.seconds > 0.0
             }
-            Outcome::Failed => false,
+            RunEnding::Failed => false,
         };
         self.runs.iter().copied().filter(counts).collect()
     }
@@ -114,7 +114,7 @@ impl<'a> Point<'a> {
     }
 }
 
-pub fn end(start: &Start) -> &'static str {
+pub(crate) fn end(start: &Start) -> &'static str {
     match start.role {
         Role::Active => "active",
         Role::Passive => "passive",
@@ -126,7 +126,7 @@ fn identity(run @ RecordedRun { start, options_digest, .. }: &RecordedRun) -> St
 }
 
 /// Returns points in the order of their first runs. Refused runs and the verdict of a mesh measure nothing.
-pub fn group<'a>(runs: impl IntoIterator<Item = &'a RecordedRun>) -> Vec<Point<'a>> {
+pub(crate) fn group<'a>(runs: impl IntoIterator<Item = &'a RecordedRun>) -> Vec<Point<'a>> {
     let mut points: Vec<Point> = Vec::new();
     let mut by_identity: HashMap<String, Vec<usize>> = HashMap::new();
     for run in

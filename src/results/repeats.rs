@@ -1,11 +1,11 @@
 //! When a point has been run often enough. The end that runs it and the table that shows it both ask here.
 
 use crate::record::Summary;
-use crate::results::run::Outcome;
+use crate::results::run::RunEnding;
 use crate::stats::sample::{Percent, Sample};
 
 /// Fewer runs agree by luck too often for their interval to be trusted.
-pub const FEWEST_AUTO: usize = 5;
+pub(crate) const FEWEST_AUTO: usize = 5;
 /// More runs will not cure a point that has failed this often.
 const MOST_FAILURES: usize = 3;
 
@@ -66,7 +66,7 @@ pub struct Tally {
 impl Tally {
     pub fn add(&mut self, summary: &Summary) {
         self.runs += 1;
-        if Outcome::of(summary).is_complete() {
+        if RunEnding::of(summary).is_complete() {
             self.is_paced |= summary.traffic.corrected_rtt_us.is_some();
             self.values.resize(summary.flows.len().max(1), Vec::new());
             for (values, (_, traffic)) in self.values.iter_mut().zip(summary.traffic_by_flow()) {

@@ -7,10 +7,10 @@ use super::figures::RunFigures;
 use super::intervals::{IntervalFigures, Timeline};
 use super::suite::StartedTest;
 use super::{fields, mesh};
+use crate::failure::Status;
 use crate::record::test::{SUITE, TestRecord, TestResult};
 use crate::record::{Event, EventKind, Fields, Start, Summary};
-use crate::util::failure::Status;
-use crate::util::text::plural;
+use crate::text::plural;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum FileFormat {
@@ -21,7 +21,7 @@ pub enum FileFormat {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Outcome {
+pub enum RunEnding {
     Passed,
     /// The run was sound, but it missed a gate.
     Missed,
@@ -34,7 +34,7 @@ pub enum Outcome {
     Failed,
 }
 
-impl Outcome {
+impl RunEnding {
     pub fn of(summary: &Summary) -> Self {
         match summary.status {
             _ if recorded_failure(summary).is_some() => Self::Failed,
@@ -76,7 +76,7 @@ fn recorded_failure(summary: &Summary) -> Option<String> {
     }
     let failed_tests = summary.tests.map(|tests| tests.fail).filter(|failed| *failed > 0);
     let failed_peer =
-        summary.peer.as_deref().filter(|peer| summary.ok && Outcome::of(peer) == Outcome::Failed);
+        summary.peer.as_deref().filter(|peer| summary.ok && RunEnding::of(peer) == RunEnding::Failed);
     failed_tests
         .map(|failed| format!("{} failed", plural(failed, "test")))
         .or_else(|| failed_peer?.error.clone())
@@ -104,14 +104,14 @@ pub struct RecordedRun {
     pub summary: Rc<Summary>,
     pub figures: RunFigures,
     pub error: Option<String>,
-    pub outcome: Outcome,
+    pub outcome: RunEnding,
     /// Each named flow as a run of its own.
     pub flows: Vec<RecordedRun>,
 }
 
 impl RecordedRun {
     /// Makes a run that has no intervals, events, tests or flows yet.
-    pub fn new(format: FileFormat, line: usize, start: Start, summary: Summary, outcome: Outcome) -> Self {
+    pub fn new(format: FileFormat, line: usize, start: Start, summary: Summary, outcome: RunEnding) -> Self {
         Self {
             format,
             line,
@@ -138,7 +138,7 @@ impl RecordedRun {
         let cause =
             fault.map(|event| event.text.clone()).or(test.map(|test| format!("{} failed", test.name)));
         if cause.is_some() && self.outcome.is_complete() {
-            self.outcome = Outcome::Failed;
+            self.outcome = RunEnding::Failed;
             self.error = cause;
         }
     }
@@ -167,12 +167,12 @@ impl RecordedRun {
 
     /// Whether it missed a gate as a step of `--find-rate`, where that is nothing wrong.
     pub fn is_missed_trial(&self) -> bool {
-        self.start.search.is_some() && self.outcome == Outcome::Missed
+        self.start.search.is_some() && self.outcome == RunEnding::Missed
     }
 
     /// Whether it ended before its options were recorded.
     pub fn was_refused(&self) -> bool {
-        self.outcome != Outcome::Passed
+        self.outcome != RunEnding::Passed
             && self.start.options.is_empty()
             && self.start.point.is_empty()
             && self.figures.seconds == 0.0
@@ -188,21 +188,21 @@ impl RecordedRun {
     pub fn problem(&self) -> Option<String> {
         let seconds = self.figures.seconds;
         let cause = match self.outcome {
-            Outcome::Passed => return None,
+            RunEnding::Passed => return None,
             _ if self.is_missed_trial() => return None,
-            Outcome::CutOff | Outcome::Running if self.is_suite() => {
+            RunEnding::CutOff | RunEnding::Running if self.is_suite() => {
                 format!("no summary after {}", plural(self.tests.len() as u64, "test"))
             }
-            Outcome::CutOff if self.format == FileFormat::Classic => {
+            RunEnding::CutOff if self.format == FileFormat::Classic => {
                 format!("no average after {seconds:.1} s")
             }
-            Outcome::CutOff => format!("no summary after {seconds:.1} s"),
-            Outcome::Running => format!("{seconds:.1} s measured so far"),
+            RunEnding::CutOff => format!("no summary after {seconds:.1} s"),
+            RunEnding::Running => format!("{seconds:.1} s measured so far"),
             _ => self.error.clone().unwrap_or_else(|| "no cause was recorded".into()),
         };
         let name = Some(self.name()).filter(|name| !name.is_empty()).unwrap_or_else(|| "run".into());
         // The error of a run that missed a gate says so itself.
-        let outcome = if self.outcome == Outcome::Missed { "" } else { self.outcome.words() };
+        let outcome = if self.outcome == RunEnding::Missed { "" } else { self.outcome.words() };
         Some(format!("{}: {cause}", format!("{name} {outcome}").trim_end()))
     }
 }

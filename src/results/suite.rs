@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::fmt;
 
 use super::ResultFile;
-use super::run::{Outcome, RecordedRun};
+use super::run::{RecordedRun, RunEnding};
 use crate::record::test::{FailureReason, TestCounts, TestRecord, TestResult};
-use crate::util::text::plural;
+use crate::text::plural;
 
 /// A test whose start is in the file, and whose result is not.
 #[derive(Debug)]
@@ -18,10 +18,10 @@ pub struct StartedTest {
 /// Fails a suite whose file ends before its summary, and the test that was running. A crash of the kernel
 /// leaves no other trace.
 pub(super) fn fail_if_cut_off(run: &mut RecordedRun) {
-    if !run.is_suite() || run.outcome != Outcome::CutOff {
+    if !run.is_suite() || run.outcome != RunEnding::CutOff {
         return;
     }
-    run.outcome = Outcome::Failed;
+    run.outcome = RunEnding::Failed;
     let Some(StartedTest { name, command }) = run.started_test.take() else {
         let tests = plural(run.tests.len() as u64, "test");
         run.error = Some(format!("the file ends after {tests}, before the suite does"));
@@ -40,7 +40,7 @@ pub(super) fn fail_if_cut_off(run: &mut RecordedRun) {
 }
 
 /// All results of one test in one file.
-pub struct TestHistory<'a> {
+pub(crate) struct TestHistory<'a> {
     pub counts: TestCounts,
     /// The first of its worst results.
     pub worst: &'a TestRecord,
@@ -48,7 +48,7 @@ pub struct TestHistory<'a> {
 
 impl<'a> TestHistory<'a> {
     /// The tests of a file, in the order in which they first ran.
-    pub fn all(file: &'a ResultFile) -> Vec<Self> {
+    pub(crate) fn all(file: &'a ResultFile) -> Vec<Self> {
         let (mut all, mut places) = (Vec::new(), HashMap::new());
         for test in file.runs.iter().flat_map(|run| &run.tests) {
             let place = *places.entry(&test.name).or_insert_with(|| {
@@ -64,16 +64,16 @@ impl<'a> TestHistory<'a> {
         all
     }
 
-    pub fn name(&self) -> &'a str {
+    pub(crate) fn name(&self) -> &'a str {
         &self.worst.name
     }
 
     /// Whether it never failed, but needed a retry.
-    pub fn is_flaky(&self) -> bool {
+    pub(crate) fn is_flaky(&self) -> bool {
         self.worst.flaky.is_some()
     }
 
-    pub fn has_failed(&self) -> bool {
+    pub(crate) fn has_failed(&self) -> bool {
         self.worst.result >= TestResult::ExpectedFail
     }
 }
@@ -98,7 +98,7 @@ impl fmt::Display for TestHistory<'_> {
 
 /// In the order of their interest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum ChangeKind {
+pub(crate) enum ChangeKind {
     NowFails,
     FailsDifferently,
     NowSkipped,
@@ -109,7 +109,7 @@ pub enum ChangeKind {
 }
 
 impl ChangeKind {
-    pub fn words(self) -> &'static str {
+    pub(crate) fn words(self) -> &'static str {
         match self {
             Self::NowFails => "now fails",
             Self::NowSkipped => "now skipped",
@@ -122,7 +122,7 @@ impl ChangeKind {
     }
 }
 
-pub struct TestChange<'a> {
+pub(crate) struct TestChange<'a> {
     pub kind: ChangeKind,
     pub name: &'a str,
     pub before: Option<&'a TestHistory<'a>>,
@@ -131,7 +131,7 @@ pub struct TestChange<'a> {
 
 impl<'a> TestChange<'a> {
     /// A test that fails for one reason on both sides has not changed, whether or not that was expected.
-    pub fn all(before: &'a [TestHistory], after: &'a [TestHistory]) -> Vec<Self> {
+    pub(crate) fn all(before: &'a [TestHistory], after: &'a [TestHistory]) -> Vec<Self> {
         let [earlier, later] =
             [before, after].map(|side| side.iter().map(|it| (it.name(), it)).collect::<HashMap<_, _>>());
         let added = after.iter().filter(|test| !earlier.contains_key(test.name()));
@@ -164,14 +164,14 @@ impl<'a> TestChange<'a> {
 
     /// A kernel on which a transport no longer loads skips its tests, so that counts too, and so does
     /// a test that is missing.
-    pub fn is_regression(&self) -> bool {
+    pub(crate) fn is_regression(&self) -> bool {
         let [before, after] = [self.before, self.after].map(|side| side.map(|test| test.worst.result));
         after == Some(TestResult::Fail)
             || matches!((before, after), (Some(TestResult::Pass), None | Some(TestResult::Skip)))
     }
 
     /// The name, the two results, the kind, and what was seen or why the test was skipped.
-    pub fn row(&self) -> [String; 5] {
+    pub(crate) fn row(&self) -> [String; 5] {
         let [before, after] =
             [self.before, self.after].map(|side| side.map_or("-".into(), ToString::to_string));
         let remark = self.after.and_then(|test| test.worst.remark());

@@ -25,7 +25,7 @@ pub enum WriterState {
 
 /// Makes this process the file's only writer, and returns false if it has another. Neither a file system
 /// without locks nor another program's lock on the whole file stands in the way.
-pub fn claim(file: impl AsFd) -> bool {
+pub(crate) fn claim(file: impl AsFd) -> bool {
     let is_locked = fcntl(&file, FcntlArg::F_SETLK(&write_lock(OWNER_BYTE, 1))).is_ok();
     let is_owned = !is_locked && first_locked_byte(&file, OWNER_BYTE) == Some(OWNER_BYTE);
     // A writer whose standard output is the file holds only the lock of its run.
@@ -34,7 +34,7 @@ pub fn claim(file: impl AsFd) -> bool {
 
 /// Must be called before `record` is written to `file`. The lock is taken only as a run starts,
 /// because until then the last run in the file may be that of a writer that has died.
-pub fn take(file: impl AsFd, record: &Record) {
+pub(crate) fn take(file: impl AsFd, record: &Record) {
     if matches!(record, Record::Start(_)) {
         // Where the file system has no locks, a reader takes the run for one that was cut off.
         let _ =
@@ -43,7 +43,7 @@ pub fn take(file: impl AsFd, record: &Record) {
 }
 
 /// Takes no lock, so it cannot disturb a writer.
-pub fn writer_of(file: impl AsFd) -> WriterState {
+pub(crate) fn writer_of(file: impl AsFd) -> WriterState {
     // A lock that begins earlier is another program's, on the whole file.
     match first_locked_byte(file, FIRST_BYTE) {
         Some(FIRST_BYTE..) => WriterState::Running,

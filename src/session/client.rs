@@ -4,9 +4,9 @@ use super::Endpoint;
 use super::run_order::NextRun;
 use super::sweep::Sweep;
 use super::test::{Test, at_point, requirements};
-use crate::control::channel;
 use crate::control::channel::Offer;
-use crate::control::{ConnectOptions, Peer, needs_our_peer};
+use crate::control::{ConnectOptions, Peer, channel, needs_our_peer};
+use crate::failure::{Failure, FailureKind, Result, Status};
 use crate::host;
 use crate::host::net;
 use crate::output::Reporter;
@@ -14,17 +14,16 @@ use crate::record::{Role, Start, Summary, SweepPosition, fields_of};
 use crate::session::handshake::dial::dial;
 use crate::stress::plan::Plan;
 use crate::supervisor::Session;
-use crate::util::failure::{Failure, FailureKind, Result, Status};
 
 /// What the active end is to do.
-pub struct Job<T> {
+pub(crate) struct Job<T> {
     pub test: T,
     pub sweep: Sweep,
     pub connect: ConnectOptions,
     pub peer_cpus: Vec<usize>,
 }
 
-pub fn run<T: Test>(end: &mut Endpoint, job: &Job<T>) -> Result<()> {
+pub(crate) fn run<T: Test>(end: &mut Endpoint, job: &Job<T>) -> Result<()> {
     let Job { test, sweep, connect, .. } = job;
     if let Some(from) = connect.from.filter(|from| net::cannot_bind(*from)) {
         return Err(decline(end, &ConnectOptions { from: None, ..*connect }, net::not_local(from.ip())));
@@ -52,7 +51,7 @@ pub fn run<T: Test>(end: &mut Endpoint, job: &Job<T>) -> Result<()> {
 }
 
 /// Takes a peer of ours through a job on a connection that is open already, and stays so for more.
-pub fn run_on<T: Test>(end: &mut Endpoint, peer: Peer, job: &Job<T>) -> (Peer, Result<()>) {
+pub(crate) fn run_on<T: Test>(end: &mut Endpoint, peer: Peer, job: &Job<T>) -> (Peer, Result<()>) {
     let mut session = end.session(peer, Role::Active);
     let outcome = run_all(&mut session, job);
     (session.peer, outcome)
@@ -60,7 +59,7 @@ pub fn run_on<T: Test>(end: &mut Endpoint, peer: Peer, job: &Job<T>) -> (Peer, R
 
 /// Tells a passive end of ours why there will be no run, so that it does not wait for ever, and
 /// returns that failure.
-pub fn decline(end: &mut Endpoint, connect: &ConnectOptions, failure: Failure) -> Failure {
+pub(crate) fn decline(end: &mut Endpoint, connect: &ConnectOptions, failure: Failure) -> Failure {
     let opening = Plan { port: connect.to.port(), ..Plan::default() };
     if let Ok(mut peer) = dial(connect, &opening, &mut end.signals, &mut Reporter::default()) {
         peer.refuse(&failure);

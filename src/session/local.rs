@@ -10,6 +10,7 @@ use super::Endpoint;
 use super::client::{self, Job};
 use super::server::{self, ServerConfig};
 use super::test::at_point;
+use crate::failure::{Context, Result, Status};
 use crate::host::net;
 use crate::output::Reporter;
 use crate::record::Role;
@@ -18,17 +19,16 @@ use crate::stress::backend;
 use crate::stress::plan::{Plan, Route, TransportChoice};
 use crate::stress::transport::soft;
 use crate::supervisor::Preferences;
-use crate::util::failure::{Context, Result, Status};
 use crate::worker::child::Child;
 
 /// What to do if the kernel's RDS cannot run every point.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Fallback {
+pub(crate) enum Fallback {
     Soft,
     Refuse,
 }
 
-pub fn run(end: &mut Endpoint, mut job: Job<Plan>, if_unable: Fallback) -> Result<()> {
+pub(crate) fn run(end: &mut Endpoint, mut job: Job<Plan>, if_unable: Fallback) -> Result<()> {
     let fallback = job.connect.from.unwrap_or((Ipv4Addr::LOCALHOST, 0).into());
     let (address, line) = match job.test.flows.first.workload.transport {
         TransportChoice::Soft => (fallback, format!("{}, as asked", soft::DESCRIPTION)),
@@ -53,7 +53,7 @@ pub fn run(end: &mut Endpoint, mut job: Job<Plan>, if_unable: Fallback) -> Resul
 }
 
 /// Runs `job` against a forked passive end, which calls `prepare` and then serves on `acceptor`.
-pub fn run_against(
+pub(crate) fn run_against(
     end: &mut Endpoint,
     mut job: Job<Plan>,
     acceptor: Acceptor,

@@ -1,23 +1,24 @@
 //! Two parents agreeing on runs over one control connection: the client at the active end, the
 //! server at the passive end, or both on this host. Every run that is offered ends with a summary.
 
-pub mod client;
-pub mod handshake;
-pub mod local;
-pub mod peers;
-pub mod rate_search;
-pub mod run_order;
-pub mod server;
-pub mod stress;
-pub mod sweep;
-pub mod test;
+pub(crate) mod client;
+pub(crate) mod handshake;
+pub(crate) mod local;
+pub(crate) mod outputs;
+pub(crate) mod peers;
+pub(crate) mod rate_search;
+pub(crate) mod run_order;
+pub(crate) mod server;
+pub(crate) mod stress;
+pub(crate) mod sweep;
+pub(crate) mod test;
 
+use crate::failure::{Context as _, Result};
 use crate::output::Reporter;
 use crate::record::Role;
 use crate::supervisor::{Preferences, Session, Soakers};
 use crate::sys::signals::Signals;
 use crate::sys::time::SystemClock;
-use crate::util::failure::{Context as _, Result};
 
 /// What one end keeps for as long as it runs, whichever peers it talks to.
 pub struct Endpoint {

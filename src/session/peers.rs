@@ -13,21 +13,21 @@ use serde::{Deserialize, Serialize};
 
 use super::test::at_point;
 use crate::control::ConnectOptions;
+use crate::failure::{Context, Failure, Result, Status};
+use crate::lines::Lines;
 use crate::output::{Raw, Reporter, Sink};
 use crate::record::Record;
 use crate::session::client::Job;
 use crate::session::{Endpoint, client};
 use crate::supervisor::Preferences;
 use crate::sys::time::Moment;
-use crate::util::failure::{Context, Failure, Result, Status};
-use crate::util::lines::Lines;
 use crate::verbs::plan::{PEER, Plan};
 use crate::worker::child::Child;
 
 #[derive(Serialize, Deserialize)]
 enum Relayed {
     Record(Record),
-    Outcome(Result<()>),
+    RunEnding(Result<()>),
 }
 
 struct Relay(PipeWriter);
@@ -55,7 +55,7 @@ struct PeerProcess {
     outcome: Result<()>,
 }
 
-pub fn run(end: &mut Endpoint, job: &Job<Plan>, peers: &[SocketAddr]) -> Result<()> {
+pub(crate) fn run(end: &mut Endpoint, job: &Job<Plan>, peers: &[SocketAddr]) -> Result<()> {
     let processes =
         peers.iter().enumerate().map(|(index, peer)| PeerProcess::spawn(job, *peer, &end.preferences, index));
     let (mut processes, mut signalled) = (processes.collect::<Result<Vec<_>>>()?, false);
@@ -105,7 +105,7 @@ impl PeerProcess {
                 reporter.add(Relay(records));
                 client::run(&mut Endpoint::new(reporter, Preferences { cpus, ..preferences.clone() })?, &job)
             });
-            Status::of(Relay(writer).send(&Relayed::Outcome(outcome)))
+            Status::of(Relay(writer).send(&Relayed::RunEnding(outcome)))
         });
         Ok(Self {
             peer: peer.ip().to_string(),
@@ -120,7 +120,7 @@ impl PeerProcess {
         for line in self.pipe.read() {
             match serde_json::from_str(&line) {
                 Ok(Relayed::Record(record)) => self.held.push(record),
-                Ok(Relayed::Outcome(outcome)) => self.outcome = outcome,
+                Ok(Relayed::RunEnding(outcome)) => self.outcome = outcome,
                 Err(_) => {}
             }
             if matches!(self.held.last(), Some(Record::Summary(_))) {

@@ -1,12 +1,12 @@
 //! Which run comes next on a control connection. The client makes whatever runs a [`RunOrder`] names,
 //! so a new way of choosing them is one more implementation.
 
+use crate::failure::Result;
 use crate::output::Reporter;
 use crate::record::search::SearchStep;
 use crate::record::{Fields, Summary};
 use crate::results::repeats::{Repeats, Tally};
-use crate::util::failure::Result;
-use crate::util::text::plural;
+use crate::text::plural;
 
 #[derive(Clone, Debug, Default)]
 pub struct NextRun {
@@ -45,7 +45,7 @@ pub trait RunOrder {
 
 /// Every point once, and then round again for those that need more runs. A drift of the hosts then
 /// widens the interval of every point, and does not pass for a difference between them.
-pub struct Rounds {
+pub(crate) struct Rounds {
     repeats: Repeats,
     points: Vec<(Fields, Tally)>,
     /// The point whose turn it is.
@@ -53,7 +53,7 @@ pub struct Rounds {
 }
 
 impl Rounds {
-    pub fn new(points: Vec<Fields>, repeats: Repeats) -> Self {
+    pub(crate) fn new(points: Vec<Fields>, repeats: Repeats) -> Self {
         Self { repeats, points: points.into_iter().map(|point| (point, Tally::default())).collect(), turn: 0 }
     }
 }

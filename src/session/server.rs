@@ -7,20 +7,19 @@ use nix::sys::signal::Signal;
 
 use super::test::{offered, too_old_for};
 use super::{Endpoint, stress};
+use crate::control::channel::{Message, Offer};
 use crate::control::refusal;
+use crate::failure::{Context, Failure, Result, Status};
 use crate::host::net;
 use crate::record::{Event, EventKind, Fields, Role, Start, Summary};
 use crate::session::handshake::acceptor::{Acceptor, Client};
 use crate::session::handshake::greeting::ClientRequest;
 use crate::stress::plan;
 use crate::supervisor::Session;
-use crate::verbs;
-
-use crate::control::channel::{Message, Offer};
 use crate::sys::time::Moment;
-use crate::util::failure::{Context, Failure, Result, Status};
-use crate::util::text::printable;
-use crate::util::units::show_duration;
+use crate::text::printable;
+use crate::units::show_duration;
+use crate::verbs;
 use crate::worker::child::{Child, State};
 
 /// A client that calls just as the last one leaves waits this long before it is told "busy".
@@ -29,7 +28,7 @@ const MOST_WAITING: usize = 16;
 
 /// The passive end's own options for the runs that it serves.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct ServerConfig {
+pub(crate) struct ServerConfig {
     /// Requires one of the kernel's transports.
     pub transport: Option<plan::TransportChoice>,
     /// The tasks of both ends take any free ports.
@@ -38,7 +37,7 @@ pub struct ServerConfig {
     pub accept_timeout: Duration,
 }
 
-pub fn run(end: &mut Endpoint, mut acceptor: Acceptor, config: ServerConfig) -> Result<()> {
+pub(crate) fn run(end: &mut Endpoint, mut acceptor: Acceptor, config: ServerConfig) -> Result<()> {
     announce(end, &acceptor);
     let deadline = Moment::now().limited_by(config.accept_timeout);
     let client = loop {
@@ -123,7 +122,11 @@ fn persist(end: &mut Endpoint, mut acceptor: Acceptor, config: ServerConfig, fir
 }
 
 /// Serves all the runs of one client, and returns the first failure among them.
-pub fn serve(end: &mut Endpoint, Client { peer, request }: Client, config: ServerConfig) -> Result<()> {
+pub(crate) fn serve(
+    end: &mut Endpoint,
+    Client { peer, request }: Client,
+    config: ServerConfig,
+) -> Result<()> {
     let (from, on) = (net::classic(peer.address()), net::classic(peer.local_address()));
     end.reporter.notice(format!("accepted connection from {from} on {on}"));
     end.start_soakers()?;

@@ -5,6 +5,7 @@ use super::server::ServerConfig;
 use super::test::{Test, offered};
 use crate::control::channel::{self, Accept, Message, Offer};
 use crate::control::{ConnectOptions, needs_our_peer};
+use crate::failure::{Failure, Result};
 use crate::host::{self, net};
 use crate::record::flow::within_flow;
 use crate::record::{Fields, Role, Start, Summary, fields_of, with_fields};
@@ -13,9 +14,8 @@ use crate::stress::engine::Dialect;
 use crate::stress::launch::{Launch, prepare};
 use crate::stress::plan::{self, Plan, TransportChoice, Workload};
 use crate::stress::ports::{self, Ports};
+use crate::stress::wire::header;
 use crate::supervisor::Session;
-use crate::util::failure::{Failure, Result};
-use crate::wire::header;
 
 const ONE_ADDRESS: &str = "a run with one address at both ends";
 
@@ -88,7 +88,7 @@ impl Test for Plan {
 }
 
 /// Serves a run that our own active end has offered.
-pub fn serve(
+pub(crate) fn serve(
     session: &mut Session<'_>,
     mut start: Start,
     offer: &Offer,
@@ -119,7 +119,7 @@ pub fn serve(
 }
 
 /// Serves a C client.
-pub fn serve_classic(
+pub(crate) fn serve_classic(
     session: &mut Session<'_>,
     mut start: Start,
     block: &Block,

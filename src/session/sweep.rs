@@ -4,19 +4,19 @@ use serde_json::Value;
 
 use super::rate_search::{RateSearch, SearchOptions};
 use super::run_order::{Rounds, RunOrder};
+use crate::failure::{Result, require, require_or};
 use crate::output::sweep_table::SweepTable;
 use crate::record::Fields;
 use crate::results::repeats::Repeats;
-use crate::util::failure::{Result, require, require_or};
-use crate::util::units::{doubling, parse_number, parse_rate};
+use crate::units::{doubling, parse_number, parse_rate};
 use crate::worker::Schedule;
 
 const MOST_RUNS: usize = 100_000;
 /// The option that paces a run, as a plan and a point name it.
-pub const RATE: &str = "rate";
+pub(crate) const RATE: &str = "rate";
 
 /// The names under which options can be swept, short and long. The last of each is the plan's field.
-pub type Keys = &'static [&'static [&'static str]];
+pub(crate) type Keys = &'static [&'static [&'static str]];
 
 /// One option and the values it takes.
 #[derive(Clone, Debug, PartialEq)]

@@ -5,15 +5,15 @@ use serde::de::DeserializeOwned;
 
 use crate::control::ConnectOptions;
 use crate::control::channel::Offer;
+use crate::failure::{Failure, Result};
 use crate::output::RunPlan;
 use crate::record::{Fields, Start, Summary, fields_of, with_fields};
 use crate::stress::plan::Plan;
 use crate::supervisor::Session;
-use crate::util::failure::{Failure, Result};
 use crate::verbs;
 
 /// The plan of a kind of test, as the active end runs it.
-pub trait Test: RunPlan + Default + Serialize + DeserializeOwned {
+pub(crate) trait Test: RunPlan + Default + Serialize + DeserializeOwned {
     /// The options that every release understands, separated by spaces. This list never grows.
     const FIRST_OPTIONS: &str;
 
@@ -39,20 +39,20 @@ pub trait Test: RunPlan + Default + Serialize + DeserializeOwned {
 }
 
 /// `test` with the options of `point` in place of its own.
-pub fn at_point<T: Test>(test: &T, point: &Fields) -> Result<T> {
+pub(crate) fn at_point<T: Test>(test: &T, point: &Fields) -> Result<T> {
     test.with_options(point).map_err(|error| Failure::usage(error).within("a swept value is out of range"))
 }
 
 /// The options of `test` that an older passive end would ignore, and so run something else. Every
 /// option that is added to a plan appears here as soon as it differs from its default.
-pub fn requirements<T: Test>(test: &T) -> Vec<String> {
+pub(crate) fn requirements<T: Test>(test: &T) -> Vec<String> {
     let defaults = fields_of(&T::default());
     let changed = fields_of(test).into_iter().filter(|(key, value)| defaults.get(key) != Some(value));
     changed.map(|(key, _)| key).filter(|key| T::FIRST_OPTIONS.split(' ').all(|known| known != key)).collect()
 }
 
 /// The plan of an offer, unless that requires an option which this release does not have.
-pub fn offered<T: Test>(offer: &Offer) -> Result<T> {
+pub(crate) fn offered<T: Test>(offer: &Offer) -> Result<T> {
     let plan = T::deserialize(&offer.plan)
         .map_err(|error| Failure::new(error).within("the client's options are malformed"))?;
     let understood = fields_of(&plan);
@@ -63,7 +63,7 @@ pub fn offered<T: Test>(offer: &Offer) -> Result<T> {
         .map_or(Ok(plan), |option| Err(too_old_for(option)))
 }
 
-pub fn too_old_for(feature: &str) -> Failure {
+pub(crate) fn too_old_for(feature: &str) -> Failure {
     Failure::new(format!("this rds-stress is too old for '{feature}'")).cure("upgrade the passive end")
 }
 

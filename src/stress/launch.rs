@@ -11,22 +11,20 @@ use super::ports::BoundSockets;
 use super::profile;
 use super::task::TaskStart;
 use super::transport::soft;
+use super::wire::header::Seq;
+use crate::failure::{Failure, Result};
 use crate::host;
 use crate::record::details::KeyReuse;
 use crate::record::flow::{about_flow, within_flow};
 use crate::record::{Buffers, Details, Event, EventKind, Start, Summary, TaskId};
 use crate::stats::Stats;
 use crate::supervisor::{self, Figures, FirstPorts, Profile, Session};
-
-use crate::util::failure::{Failure, Result};
-use crate::wire::header::Seq;
 use crate::worker::history::History;
-
 use crate::worker::{Orphans, WorkerId, WorkerPool};
 
 /// Returns a backend for each flow, and refuses whatever this host has no room for. `ends_here` is
 /// how many of the run's two ends share this host's memory.
-pub fn prepare(session: &Session<'_>, plan: &Plan, ends_here: u64) -> Result<Vec<Box<dyn Backend>>> {
+pub(crate) fn prepare(session: &Session<'_>, plan: &Plan, ends_here: u64) -> Result<Vec<Box<dyn Backend>>> {
     /// Upper estimates for a process's page tables, stack and receive batch, and for the engine's
     /// records of one slot.
     const PROCESS: u64 = 512 * 1024 + (3 * size_of::<Stats>() + size_of::<History>()) as u64;
@@ -47,7 +45,7 @@ pub fn prepare(session: &Session<'_>, plan: &Plan, ends_here: u64) -> Result<Vec
     Ok(backends)
 }
 
-pub struct Launch<'a> {
+pub(crate) struct Launch<'a> {
     pub plan: &'a Plan,
     pub backends: &'a [Box<dyn Backend>],
     /// The address of the peer's worker 0.
@@ -58,7 +56,12 @@ pub struct Launch<'a> {
 }
 
 impl Launch<'_> {
-    pub fn run(&self, session: &mut Session<'_>, mut start: Start, sockets: BoundSockets) -> Result<Summary> {
+    pub(crate) fn run(
+        &self,
+        session: &mut Session<'_>,
+        mut start: Start,
+        sockets: BoundSockets,
+    ) -> Result<Summary> {
         let (plan, backend) = (self.plan, &self.backends[0]);
         let route = Route { local: sockets.first, peer: self.peer };
         let lanes = BTreeMap::from_iter(plan.flows.iter().map(|flow| flow.workload.tos).zip(self.backends));

@@ -4,14 +4,14 @@
 use crate::record::Traffic;
 use crate::stress::plan::Workload;
 use crate::sys::rds::Counter;
-use crate::util::text::say;
+use crate::text::say;
 
 const FIRST_COLUMNS: &str = "::nr_tasks:count,req_size:bytes,ack_size:bytes,rdma_size:bytes,req_sent:count,\
     thruput:kB/s,thruput_rdma_in:kB/s,thruput_rdma_out:kB/s,tx_delay:microseconds,rtt:microseconds,cpu:percent";
 const LAST_COLUMNS: &str = ",user:percent,system:percent,idle:percent,irq:percent,intr:count";
 
 #[derive(Default)]
-pub struct Perfdata {
+pub(crate) struct Perfdata {
     headed: bool,
     cpu: CpuTimes,
 }
@@ -35,12 +35,12 @@ impl CpuTimes {
 
 impl Perfdata {
     /// Starts the CPU times of the first row.
-    pub fn begin(&mut self) {
+    pub(crate) fn begin(&mut self) {
         self.cpu = CpuTimes::read();
     }
 
     /// Prints the header if it is due, and returns the row. Every interval must pass through here.
-    pub fn next_row(&mut self, workload: &Workload, traffic: &Traffic, kernel: &[Counter]) -> String {
+    pub(crate) fn next_row(&mut self, workload: &Workload, traffic: &Traffic, kernel: &[Counter]) -> String {
         if !std::mem::replace(&mut self.headed, true) {
             let column = |counter: &Counter| {
                 let name = counter.name();

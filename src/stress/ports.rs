@@ -4,36 +4,36 @@ use std::net::SocketAddr;
 
 use super::backend::{Backend, BoundSocket};
 use super::plan::Flows;
+use crate::failure::{Failure, Result};
 use crate::host::{self, net};
 use crate::record::Role;
-use crate::util::failure::{Failure, Result};
 
 /// Free ports are sought below those that the kernel hands out by itself.
 const FREE_PORTS: std::ops::Range<u64> = 10_000..31_000;
 const ATTEMPTS: usize = 100;
 
 #[derive(Clone, Copy, Debug)]
-pub enum Ports {
+pub(crate) enum Ports {
     From(u16),
     Free,
 }
 
 /// The first of `tasks` ports that follow the control port after a gap of `offset`.
-pub fn first_above(control: u16, offset: u16, tasks: u16) -> Result<u16> {
+pub(crate) fn first_above(control: u16, offset: u16, tasks: u16) -> Result<u16> {
     let last = control.checked_add(offset).and_then(|port| port.checked_add(tasks));
     last.map(|_| control + offset + 1).ok_or_else(|| {
         Failure::new(format!("the tasks' ports above {control} would pass 65535")).cure("lower -p")
     })
 }
 
-pub struct BoundSockets {
+pub(crate) struct BoundSockets {
     /// The address of worker 0.
     pub first: SocketAddr,
     pub all: Vec<BoundSocket>,
 }
 
 /// `backends` has one entry for each of `flows`.
-pub fn bind(
+pub(crate) fn bind(
     flows: &Flows,
     backends: &[Box<dyn Backend>],
     role: Role,

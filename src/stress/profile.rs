@@ -6,7 +6,7 @@ use crate::record::Role;
 use crate::supervisor::{FlowProfile, Profile};
 
 /// What the supervisor needs to know, apart from the name of the transport.
-pub fn of(plan: &Plan, role: Role) -> Profile {
+pub(crate) fn of(plan: &Plan, role: Role) -> Profile {
     let of_flow = |running: RunningFlow<'_>| {
         Some(FlowProfile {
             name: running.name()?.into(),

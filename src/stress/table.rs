@@ -3,12 +3,12 @@
 //! total, with the name after the last column.
 
 use super::perfdata::Perfdata;
+use crate::failure::Result;
 use crate::output::{Raw, RunPlan, Sink};
 use crate::record::flow::TOTAL;
 use crate::record::{EventKind, Record, Summary, Traffic};
 use crate::stress::plan::{Plan, RunningFlow, Workload};
-use crate::util::failure::Result;
-use crate::util::text::say;
+use crate::text::say;
 
 const HEADER: &str = "tsks   tx/s   rx/s  tx+rx K/s    mbi K/s    mbo K/s tx us/c   rtt us cpu %";
 const RULE: &str = "---------------------------------------------";
@@ -16,7 +16,7 @@ const RULE: &str = "---------------------------------------------";
 const HISTOGRAM_ROWS: usize = 16;
 
 #[derive(Default)]
-pub struct ClassicTable {
+pub(crate) struct ClassicTable {
     show_histogram: bool,
     /// The stress run under way.
     plan: Option<Plan>,
@@ -25,7 +25,7 @@ pub struct ClassicTable {
 }
 
 impl ClassicTable {
-    pub fn with_histogram() -> Self {
+    pub(crate) fn with_histogram() -> Self {
         Self { show_histogram: true, ..Self::default() }
     }
 
@@ -100,7 +100,7 @@ fn flow_rows<'a>(plan: &Plan, traffic: impl Iterator<Item = &'a Traffic>) -> imp
     })
 }
 
-pub fn row(tasks: u16, traffic: &Traffic) -> String {
+pub(crate) fn row(tasks: u16, traffic: &Traffic) -> String {
     let kib = |bytes| traffic.per_second(bytes) / 1024.0;
     format!(
         "{tasks:4} {:6.0} {:6.0} {:10.2} {:10.2} {:10.2} {:7.2} {:8.2} {:5.2}",
@@ -116,7 +116,7 @@ pub fn row(tasks: u16, traffic: &Traffic) -> String {
 }
 
 /// Powers of two, from pairs of microseconds and counts. Times below 1 us count in the first row.
-pub fn histogram(buckets: &[(f64, u64)]) -> String {
+pub(crate) fn histogram(buckets: &[(f64, u64)]) -> String {
     let mut rows = vec![0; HISTOGRAM_ROWS];
     for (micros, count) in buckets {
         let row = (*micros as u64).max(1).ilog2() as usize;
@@ -133,7 +133,7 @@ pub fn histogram(buckets: &[(f64, u64)]) -> String {
 }
 
 /// The block that `--show-params` prints, with the empty line after it.
-pub fn parameters(plan: &Plan) -> String {
+pub(crate) fn parameters(plan: &Plan) -> String {
     let block = |running: RunningFlow<'_>| {
         let heading = running.name().map_or("Options:".into(), |name| format!("Options of flow {name}:"));
         format!("{heading}\n{}", workload_parameters(&running.flow.workload))

@@ -1,74 +1,9 @@
 //! What a case says about itself.
 
-use std::net::IpAddr;
 use std::time::Duration;
 
 use super::{CaseContext, Outcome};
-use crate::stress::plan::TransportChoice;
-use crate::sys::rds::Carrier;
-
-/// What carries a test's messages. It is the middle part of the test's name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Transport {
-    Loopback,
-    Loopback6,
-    Tcp,
-    Tcp6,
-    Rdma,
-    Rdma6,
-    Soft,
-}
-
-impl Transport {
-    pub const ALL: &[Self] =
-        &[Self::Loopback, Self::Loopback6, Self::Tcp, Self::Tcp6, Self::Rdma, Self::Rdma6, Self::Soft];
-
-    /// The kernel's transport between addresses like this one.
-    pub fn of(carrier: Carrier, address: IpAddr) -> Self {
-        let [ipv4, ipv6] = match carrier {
-            Carrier::Loopback => [Self::Loopback, Self::Loopback6],
-            Carrier::Tcp => [Self::Tcp, Self::Tcp6],
-            Carrier::Ib => [Self::Rdma, Self::Rdma6],
-        };
-        if address.is_ipv6() { ipv6 } else { ipv4 }
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Loopback => "loopback",
-            Self::Loopback6 => "loopback6",
-            Self::Tcp => "tcp",
-            Self::Tcp6 => "tcp6",
-            Self::Rdma => "rdma",
-            Self::Rdma6 => "rdma6",
-            Self::Soft => "soft",
-        }
-    }
-
-    pub fn is_ipv6(self) -> bool {
-        matches!(self, Self::Loopback6 | Self::Tcp6 | Self::Rdma6)
-    }
-
-    /// The kernel's transport. Soft has none.
-    pub fn carrier(self) -> Option<Carrier> {
-        match self {
-            Self::Loopback | Self::Loopback6 => Some(Carrier::Loopback),
-            Self::Tcp | Self::Tcp6 => Some(Carrier::Tcp),
-            Self::Rdma | Self::Rdma6 => Some(Carrier::Ib),
-            Self::Soft => None,
-        }
-    }
-
-    /// The `--transport` that makes a run use this transport or fail.
-    pub fn choice(self) -> TransportChoice {
-        match self.carrier() {
-            Some(Carrier::Loopback) => TransportChoice::Rds,
-            Some(Carrier::Tcp) => TransportChoice::RdsTcp,
-            Some(Carrier::Ib) => TransportChoice::RdsIb,
-            None => TransportChoice::Soft,
-        }
-    }
-}
+use crate::lab::LinkTransport;
 
 /// What a case may do to the host, and so which option it needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,7 +30,7 @@ pub struct Case {
     pub name: &'static str,
     /// One sentence on what a pass proves.
     pub proves: &'static str,
-    pub transports: &'static [Transport],
+    pub transports: &'static [LinkTransport],
     pub impact: Impact,
     pub reach: Reach,
     /// How the test is known to crash a kernel, if it is. It then runs only when it is asked for by name.
@@ -111,7 +46,7 @@ impl Case {
     pub const fn new(
         name: &'static str,
         proves: &'static str,
-        transports: &'static [Transport],
+        transports: &'static [LinkTransport],
         body: fn(&CaseContext) -> Outcome,
     ) -> Self {
         let (impact, reach, time_limit) = (Impact::Harmless, Reach::ThisHost, Duration::from_secs(20));
@@ -122,7 +57,7 @@ impl Case {
     pub const fn of_run(
         name: &'static str,
         proves: &'static str,
-        transports: &'static [Transport],
+        transports: &'static [LinkTransport],
         options: &'static str,
     ) -> Self {
         Self::new(name, proves, transports, |context| context.run(context.options).map(drop))

@@ -1,7 +1,8 @@
 //! Every test, in the order in which they run.
 
 use super::contract::support::make_contact;
-use super::{Case, CaseContext, Outcome, Pass, Transport, connection, contract, resources, traffic};
+use super::{Case, CaseContext, Outcome, Pass, connection, contract, resources, traffic};
+use crate::lab::LinkTransport;
 
 /// The groups that disturb the kernel most come last, so that they cannot spoil the others.
 fn groups() -> [(&'static str, Vec<Case>); 4] {
@@ -18,7 +19,7 @@ fn groups() -> [(&'static str, Vec<Case>); 4] {
 pub struct SuiteTest {
     /// `group/transport/case`.
     pub name: String,
-    pub transport: Transport,
+    pub transport: LinkTransport,
     pub case: Case,
 }
 

@@ -5,14 +5,14 @@ use std::fmt::Display;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use super::lab::Lab;
 use super::peer::RemotePeer;
-use super::{End, LabLink, Link, Outcome, Run, RunParser, Stop, Transport, skip, wait_until};
+use super::{Outcome, Run, RunParser, Stop, skip, wait_until};
+use crate::lab::{End, Lab, LabLink, Link, LinkTransport};
 use crate::record::Summary;
 use crate::sys::rds::Flavour;
 
 pub struct CaseContext<'a> {
-    pub transport: Transport,
+    pub transport: LinkTransport,
     /// The two ends on this host. All tests of a transport share them, and so share a connection.
     pub active: End,
     pub passive: End,
@@ -94,7 +94,7 @@ impl CaseContext<'_> {
         self.fresh_link_of(self.transport)
     }
 
-    pub fn fresh_link_of(&self, transport: Transport) -> Outcome<LabLink> {
+    pub fn fresh_link_of(&self, transport: LinkTransport) -> Outcome<LabLink> {
         Ok(self.lab()?.link(transport)?)
     }
 

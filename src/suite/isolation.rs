@@ -12,18 +12,18 @@ use serde::de::DeserializeOwned;
 
 use super::pipe::{self, Arrival};
 use super::{Outcome, Stop};
+use crate::failure::{Context, Failure, Result, Status};
 use crate::record::test::FailureReason;
 use crate::sys::signals::Signals;
 use crate::sys::time::Moment;
-use crate::util::failure::{Context, Failure, Result, Status};
-use crate::util::units::show_duration;
+use crate::units::show_duration;
 
 /// A process can be stuck in the kernel beyond the reach of SIGKILL, and is then left behind.
 const KILL_TIMEOUT: Duration = Duration::from_secs(5);
 const STUCK: &str = "a process of the test is stuck in the kernel";
 
 /// Returns once all of the test's processes have gone. SIGINT and SIGTERM kill them, and are the error.
-pub fn run<T: Serialize + DeserializeOwned + Send + Sync + 'static>(
+pub(crate) fn run<T: Serialize + DeserializeOwned + Send + Sync + 'static>(
     time_limit: Duration,
     signals: &mut Signals,
     body: impl FnOnce() -> Outcome<T>,

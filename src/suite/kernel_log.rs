@@ -6,15 +6,15 @@ use crate::record::kernel_log::{KernelLog, KernelWarning};
 use crate::record::test::FailureReason;
 use crate::record::{Event, EventKind};
 
-pub struct TestLogWatcher(LogWatcher);
+pub(crate) struct TestLogWatcher(LogWatcher);
 
 impl TestLogWatcher {
-    pub fn open() -> Self {
+    pub(crate) fn open() -> Self {
         Self(LogWatcher::open())
     }
 
     /// What was logged since the last call.
-    pub fn take(&mut self) -> KernelLog {
+    pub(crate) fn take(&mut self) -> KernelLog {
         let mut condenser = condense(self.0.settle());
         condenser.add_unseen(self.0.take_unseen());
         condenser.log()
@@ -31,7 +31,7 @@ fn condense(entries: Vec<LogEntry>) -> Condenser {
 
 /// Whose faults fail a test that would otherwise pass.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Scope {
+pub(crate) enum Scope {
     /// As in an ordinary run. The host has other work, and a report elsewhere is only a warning.
     RdsAndRdma,
     /// In the lab the whole kernel is under test, and RDS's damage often shows in other code.
@@ -53,7 +53,7 @@ impl Scope {
 
     /// The outcome of a test, given what the kernel logged meanwhile. A failure beside any fault of a kernel,
     /// even one outside this scope or at the peer, is no longer the test's own.
-    pub fn judge<T>(self, mut outcome: Outcome<T>, log: &KernelLog) -> Outcome<T> {
+    pub(crate) fn judge<T>(self, mut outcome: Outcome<T>, log: &KernelLog) -> Outcome<T> {
         if let Err(Stop::Fail { reason, seen, run, .. }) = &mut outcome {
             let ends =
                 run.as_deref().into_iter().flat_map(|run| [run].into_iter().chain(run.peer.as_deref()));
@@ -70,7 +70,7 @@ impl Scope {
     }
 
     /// All in `log` that the user should know, apart from the fault that fails the test.
-    pub fn warnings(self, log: &KernelLog, when: &str) -> Vec<Event> {
+    pub(crate) fn warnings(self, log: &KernelLog, when: &str) -> Vec<Event> {
         let fault = self.fault(log);
         let others = log.warnings().into_iter().filter(|warning| Some(warning) != fault.as_ref());
         let texts = others.map(|warning| match warning {
@@ -82,14 +82,14 @@ impl Scope {
 }
 
 /// Judges the tests of one suite by the kernel's log.
-pub struct KernelJudge {
+pub(crate) struct KernelJudge {
     /// Soft tests no kernel, so it has none.
     pub watcher: Option<TestLogWatcher>,
     pub scope: Scope,
 }
 
 /// An outcome that takes account of the kernel's log.
-pub struct Judged<T> {
+pub(crate) struct Judged<T> {
     pub outcome: Outcome<T>,
     /// `None` if the kernel had nothing to say.
     pub log: Option<KernelLog>,
@@ -98,7 +98,7 @@ pub struct Judged<T> {
 
 impl KernelJudge {
     /// Judges by what was logged since the last call. `when` begins each warning, as in "during the hunt".
-    pub fn judge<T>(&mut self, outcome: Outcome<T>, when: &str) -> Judged<T> {
+    pub(crate) fn judge<T>(&mut self, outcome: Outcome<T>, when: &str) -> Judged<T> {
         let mut log = self.watcher.as_mut().map(TestLogWatcher::take).unwrap_or_default();
         let outcome = self.scope.judge(outcome, &log);
         if matches!(outcome, Err(Stop::Skip(_))) {

@@ -1,33 +1,31 @@
 //! The tests of `rds-stress suite`, and what runs them.
 //!
-//! A [`Case`] on one [`Transport`] is a test. Every test runs in a process of its own, so a case may
+//! A [`Case`] on one [`LinkTransport`] is a test. Every test runs in a process of its own, so a case may
 //! block, leak, panic or change its process as it likes. RDS's bind table, congestion maps and
 //! counters belong to the whole host, so tests run one at a time.
 
 mod case;
 pub mod catalogue;
+pub(crate) mod command;
 mod connection;
 mod context;
 mod contract;
-pub mod hunt;
-pub mod isolation;
-pub mod kernel_log;
-pub mod lab;
-mod link;
+pub(crate) mod hunt;
+pub(crate) mod isolation;
+pub(crate) mod kernel_log;
 mod outcome;
 mod peer;
 mod pipe;
 mod resources;
 mod run;
-pub mod selection;
-pub mod site;
+pub(crate) mod selection;
+pub(crate) mod site;
 mod traffic;
 
-pub use case::{Case, Impact, Reach, Transport};
-pub use context::CaseContext;
-pub use lab::{LabLink, Namespace};
-pub use link::{End, Link};
-pub use outcome::{
+pub(crate) use case::Case;
+pub use case::{Impact, Reach};
+pub(crate) use context::CaseContext;
+pub(crate) use outcome::{
     Outcome, Pass, Step, Stop, expect, expect_eq, expect_error, fail, precondition, skip, wait_until,
 };
-pub use run::{Run, RunParser};
+pub(crate) use run::{Run, RunParser};

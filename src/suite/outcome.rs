@@ -6,14 +6,14 @@ use std::time::Duration;
 use nix::errno::Errno;
 use serde::{Deserialize, Serialize};
 
-use super::lab::LabError;
+use crate::failure::{Failure, FailureKind};
+use crate::lab::LabError;
 use crate::record::Summary;
 use crate::record::test::FailureReason;
 use crate::sys::time::Moment;
-use crate::util::failure::{Failure, FailureKind};
 
 /// `Ok` is a pass, or the value of a step that went as expected.
-pub type Outcome<T = ()> = Result<T, Stop>;
+pub(crate) type Outcome<T = ()> = Result<T, Stop>;
 
 /// How a whole test passed.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -86,33 +86,37 @@ impl From<LabError> for Stop {
 }
 
 /// Marks steps that only lead up to what a test checks, so that their failure is not taken for its finding.
-pub fn precondition<T>(mut outcome: Outcome<T>) -> Outcome<T> {
+pub(crate) fn precondition<T>(mut outcome: Outcome<T>) -> Outcome<T> {
     if let Err(Stop::Fail { reason: reason @ FailureReason::Assertion, .. }) = &mut outcome {
         *reason = FailureReason::Precondition;
     }
     outcome
 }
 
-pub fn skip<T>(reason: impl Display) -> Outcome<T> {
+pub(crate) fn skip<T>(reason: impl Display) -> Outcome<T> {
     Err(Stop::Skip(reason.to_string()))
 }
 
-pub fn fail<T>(expected: impl Display, seen: impl Display) -> Outcome<T> {
+pub(crate) fn fail<T>(expected: impl Display, seen: impl Display) -> Outcome<T> {
     Err(Stop::failed(expected, seen))
 }
 
 /// `expect(waited >= limit, "the call waits for its time-out", format!("it returned after {waited:?}"))`
-pub fn expect(holds: bool, expected: impl Display, seen: impl Display) -> Outcome {
+pub(crate) fn expect(holds: bool, expected: impl Display, seen: impl Display) -> Outcome {
     if holds { Ok(()) } else { fail(expected, seen) }
 }
 
 /// `expect_eq("the length of the datagram", length, 100)`
-pub fn expect_eq<T: PartialEq<U> + Debug, U: Debug>(what: impl Display, seen: T, expected: U) -> Outcome {
+pub(crate) fn expect_eq<T: PartialEq<U> + Debug, U: Debug>(
+    what: impl Display,
+    seen: T,
+    expected: U,
+) -> Outcome {
     expect(seen == expected, format_args!("{what} is {expected:?}"), format_args!("{seen:?}"))
 }
 
 /// `expect_error("a second bind", socket.bind(address), Errno::EINVAL)`
-pub fn expect_error<T>(what: impl Display, result: nix::Result<T>, expected: Errno) -> Outcome {
+pub(crate) fn expect_error<T>(what: impl Display, result: nix::Result<T>, expected: Errno) -> Outcome {
     match result {
         Err(errno) if errno == expected => Ok(()),
         Err(errno) => fail(format_args!("{what} fails with {expected:?}"), errno),
@@ -123,7 +127,7 @@ pub fn expect_error<T>(what: impl Display, result: nix::Result<T>, expected: Err
 /// Repeats `check` until it passes or skips. After `timeout`, its last failure stands.
 ///
 /// This is for looking at a state. What does the test's work again belongs in [`super::CaseContext::retry`].
-pub fn wait_until<T>(timeout: Duration, mut check: impl FnMut() -> Outcome<T>) -> Outcome<T> {
+pub(crate) fn wait_until<T>(timeout: Duration, mut check: impl FnMut() -> Outcome<T>) -> Outcome<T> {
     let (deadline, mut pause) = (Moment::now() + timeout, Duration::from_millis(1));
     loop {
         // The clock is read first, so that a host that stood still gets one more look.
@@ -137,7 +141,7 @@ pub fn wait_until<T>(timeout: Duration, mut check: impl FnMut() -> Outcome<T>) -
 }
 
 /// A step that has to succeed.
-pub trait Step<T> {
+pub(crate) trait Step<T> {
     /// `socket.bind(address).succeeds("a bind to a free port")?`
     fn succeeds(self, what: impl Display) -> Outcome<T>;
 }

@@ -12,6 +12,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use nix::poll::PollFlags;
 
 use crate::control::{self, ConnectOptions, Peer, needs_our_peer};
+use crate::failure::{Context, Failure, Result};
 use crate::host::net;
 use crate::output::Reporter;
 use crate::session::Endpoint;
@@ -21,10 +22,9 @@ use crate::stress::plan::Plan;
 use crate::sys::shared::Shared;
 use crate::sys::signals::Signals;
 use crate::sys::time::Moment;
-use crate::util::failure::{Context, Failure, Result};
 
 /// Dropping it says goodbye, so that a passive end without `--persist` exits.
-pub struct RemotePeer {
+pub(crate) struct RemotePeer {
     connect: ConnectOptions,
     pub local: SocketAddr,
     pub address: SocketAddr,
@@ -34,7 +34,7 @@ pub struct RemotePeer {
 }
 
 impl RemotePeer {
-    pub fn connect(connect: ConnectOptions, signals: &mut Signals) -> Result<Self> {
+    pub(crate) fn connect(connect: ConnectOptions, signals: &mut Signals) -> Result<Self> {
         let peer = open(&connect, signals)?;
         let [local, address] =
             [peer.local_address(), peer.address()].map(|address| net::with_port(address, 0));
@@ -43,7 +43,7 @@ impl RemotePeer {
     }
 
     /// Sees to it that the next test finds a connection on which it can offer a run.
-    pub fn prepare(&mut self, signals: &mut Signals) -> Result<()> {
+    pub(crate) fn prepare(&mut self, signals: &mut Signals) -> Result<()> {
         let is_spoilt = self.unfinished_runs[0].swap(0, Relaxed) > 0;
         let connection = self.connection.get_mut();
         connection.take_if(|peer| is_spoilt || !settle(peer));
@@ -57,7 +57,7 @@ impl RemotePeer {
     }
 
     /// Makes one run. Only a forked active end calls this.
-    pub fn run(&self, end: &mut Endpoint, job: &Job<Plan>) -> Result<()> {
+    pub(crate) fn run(&self, end: &mut Endpoint, job: &Job<Plan>) -> Result<()> {
         let is_free = self.unfinished_runs[0].fetch_add(1, Relaxed) == 0;
         let peer = self.connection.take().filter(|_| is_free);
         let peer = peer.ok_or_else(|| Failure::new("an earlier run of this test still has the peer"))?;

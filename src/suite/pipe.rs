@@ -8,18 +8,18 @@ use nix::poll::{PollFd, PollFlags};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::failure::{Context, Result};
 use crate::sys::time::Moment;
-use crate::util::failure::{Context, Result};
 
-pub struct Sender<T>(PipeWriter, PhantomData<T>);
+pub(crate) struct Sender<T>(PipeWriter, PhantomData<T>);
 
-pub struct Receiver<T> {
+pub(crate) struct Receiver<T> {
     pipe: PipeReader,
     unread: Vec<u8>,
     values: PhantomData<T>,
 }
 
-pub enum Arrival<T> {
+pub(crate) enum Arrival<T> {
     Value(T),
     /// Every process that could send has gone.
     Closed,
@@ -27,21 +27,21 @@ pub enum Arrival<T> {
     Nothing,
 }
 
-pub fn open<T>() -> Result<(Sender<T>, Receiver<T>)> {
+pub(crate) fn open<T>() -> Result<(Sender<T>, Receiver<T>)> {
     let (pipe, writer) = io::pipe().cannot("open a pipe")?;
     Ok((Sender(writer, PhantomData), Receiver { pipe, unread: Vec::new(), values: PhantomData }))
 }
 
 impl<T: Serialize> Sender<T> {
     /// A receiver that has gone needs no more values, so errors are dropped.
-    pub fn send(&self, value: &T) {
+    pub(crate) fn send(&self, value: &T) {
         let _ = serde_json::to_string(value).map(|line| (&self.0).write_all((line + "\n").as_bytes()));
     }
 }
 
 impl<T: DeserializeOwned> Receiver<T> {
     /// Waits for a value until the deadline, or until `other` is readable.
-    pub fn receive(&mut self, deadline: Moment, other: Option<BorrowedFd<'_>>) -> Result<Arrival<T>> {
+    pub(crate) fn receive(&mut self, deadline: Moment, other: Option<BorrowedFd<'_>>) -> Result<Arrival<T>> {
         loop {
             if let Some(end) = self.unread.iter().position(|&byte| byte == b'\n') {
                 let line = Vec::from_iter(self.unread.drain(..=end));

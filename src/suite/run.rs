@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::peer::RemotePeer;
 use super::pipe::{self, Arrival, Receiver, Sender};
-use super::{End, Link, Namespace, Outcome, Stop, fail, skip};
+use super::{Outcome, Stop, fail, skip};
+use crate::failure::{Context, Result, Status};
+use crate::lab::{End, Link, Namespace};
 use crate::output::{Raw, Reporter, Sink};
 use crate::record::test::FailureReason;
 use crate::record::{EventKind, Record, Role, Summary};
@@ -19,11 +21,10 @@ use crate::session::server::{self, ServerConfig};
 use crate::stress::plan::{Plan, TransportChoice};
 use crate::supervisor::Preferences;
 use crate::sys::time::Moment;
-use crate::util::failure::{Context, Result, Status};
 use crate::worker::child::Child;
 
 /// Reads the options of a run as the command line does.
-pub type RunParser = fn(&[&str]) -> Result<(Job<Plan>, Preferences)>;
+pub(crate) type RunParser = fn(&[&str]) -> Result<(Job<Plan>, Preferences)>;
 
 /// A case's own options come after these, and so override them.
 const DEFAULT_OPTIONS: &str = "-v --warmup 0 --interval 100ms --stall-timeout 10";

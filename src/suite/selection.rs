@@ -5,15 +5,15 @@ use std::path::Path;
 
 use glob::Pattern;
 
-use super::Transport;
 use super::catalogue::{self, SuiteTest};
+use crate::failure::{Failure, Result, require, require_or};
+use crate::lab::LinkTransport;
 use crate::stress::plan::TransportChoice;
-use crate::util::failure::{Failure, Result, require, require_or};
-use crate::util::text::{decode, printable, warn};
+use crate::text::{decode, printable, warn};
 
 const LARGEST_LIST: u64 = 1 << 20;
 
-pub struct Selection {
+pub(crate) struct Selection {
     pub transport: TransportChoice,
     /// Empty chooses every test.
     pub only: Vec<Pattern>,
@@ -21,7 +21,7 @@ pub struct Selection {
 }
 
 impl Selection {
-    pub fn tests(&self) -> Result<Vec<SuiteTest>> {
+    pub(crate) fn tests(&self) -> Result<Vec<SuiteTest>> {
         let mut tests = catalogue::all();
         self.exclude.iter().for_each(|glob| warn_if_unmatched("--exclude", glob, &tests));
         // A typing mistake would otherwise pass for a host that has nothing to test.
@@ -42,20 +42,20 @@ impl Selection {
         Ok(tests)
     }
 
-    fn has(&self, transport: Transport) -> bool {
+    fn has(&self, transport: LinkTransport) -> bool {
         transport.choice() == self.transport
-            || (self.transport == TransportChoice::Rds && transport != Transport::Soft)
+            || (self.transport == TransportChoice::Rds && transport != LinkTransport::Soft)
     }
 }
 
 /// The library's own messages give no cure, so this one names the two mistakes that it refuses.
-pub fn parse_pattern(text: &str) -> std::result::Result<Pattern, &'static str> {
+pub(crate) fn parse_pattern(text: &str) -> std::result::Result<Pattern, &'static str> {
     Pattern::new(text).or(Err(
         "the pattern has an unclosed [ or a repeated *; write [abc] for a set and one * for any text",
     ))
 }
 
-pub fn any_matches(globs: &[Pattern], name: &str) -> bool {
+pub(crate) fn any_matches(globs: &[Pattern], name: &str) -> bool {
     globs.iter().any(|glob| glob.matches(name))
 }
 
@@ -67,7 +67,7 @@ fn warn_if_unmatched(place: &str, glob: &Pattern, tests: &[SuiteTest]) {
 }
 
 /// Reads the file of `--expect-fail`: a name or pattern on each line, and comments from `#`.
-pub fn expected_failures(path: &Path) -> Result<Vec<Pattern>> {
+pub(crate) fn expected_failures(path: &Path) -> Result<Vec<Pattern>> {
     let (name, mut bytes) = (printable(&path.to_string_lossy()), Vec::new());
     let read = std::fs::File::open(path).and_then(|file| file.take(LARGEST_LIST + 1).read_to_end(&mut bytes));
     let length = read.map_err(|error| Failure::usage(format!("cannot read {name}: {error}")))?;

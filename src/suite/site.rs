@@ -7,19 +7,20 @@ use std::net::SocketAddr;
 use super::case::{Impact, Reach};
 use super::catalogue::SuiteTest;
 use super::contract::support::{Layout, open};
-use super::lab::{self, Lab, LabError};
 use super::peer::RemotePeer;
-use super::{CaseContext, End, LabLink, Link, Outcome, RunParser, Stop, Transport, skip};
+use super::{CaseContext, Outcome, RunParser, Stop, skip};
 use crate::control::ConnectOptions;
+use crate::failure::{Failure, Result};
 use crate::host::net;
+use crate::lab;
+use crate::lab::{End, Lab, LabError, LabLink, Link, LinkTransport};
 use crate::stress::plan::{TransportChoice, Workload};
 use crate::stress::transport::rds::Kernel;
 use crate::sys::rds::{Carrier, Flavour, Socket};
 use crate::sys::signals::Signals;
-use crate::util::failure::{Failure, Result};
 
 #[derive(Clone, Copy)]
-pub enum Venue {
+pub(crate) enum Venue {
     Lab,
     Peer(ConnectOptions),
     /// This host as it is, at this address if one is given.
@@ -27,7 +28,7 @@ pub enum Venue {
 }
 
 #[derive(Clone, Copy)]
-pub struct SiteOptions {
+pub(crate) struct SiteOptions {
     pub venue: Venue,
     pub transport: TransportChoice,
     pub allows_disruption: bool,
@@ -35,10 +36,10 @@ pub struct SiteOptions {
 }
 
 /// Closing or dropping it takes the lab down and lets the peer go.
-pub struct Site {
+pub(crate) struct Site {
     options: SiteOptions,
     /// Each transport's link on this host, or why it has none. It is made when a test first needs it.
-    links: BTreeMap<Transport, Result<Link, LabError>>,
+    links: BTreeMap<LinkTransport, Result<Link, LabError>>,
     lab_links: Vec<LabLink>,
     kept_links: Vec<LabLink>,
     lab: Option<Lab>,
@@ -48,7 +49,7 @@ pub struct Site {
 }
 
 impl Site {
-    pub fn open(options: SiteOptions, signals: &mut Signals) -> Result<Self> {
+    pub(crate) fn open(options: SiteOptions, signals: &mut Signals) -> Result<Self> {
         let mut site = Self {
             options,
             links: BTreeMap::new(),
@@ -63,7 +64,7 @@ impl Site {
             Venue::Peer(connect) => {
                 let peer = site.peer.insert(RemotePeer::connect(connect, signals)?);
                 let transport = match options.transport {
-                    TransportChoice::Soft => Transport::Soft,
+                    TransportChoice::Soft => LinkTransport::Soft,
                     choice => kernel_transport(choice, peer.local, peer.address)?,
                 };
                 let [active, passive] =
@@ -77,34 +78,34 @@ impl Site {
 
     /// Whether the passive end of this test's runs is the peer. Such tests have to run one after another,
     /// because a passive end waits only half a minute for the next run.
-    pub fn uses_peer(&self, test: &SuiteTest) -> bool {
+    pub(crate) fn uses_peer(&self, test: &SuiteTest) -> bool {
         test.case.reach == Reach::Peer && self.peer_link.is_some_and(|link| link.transport == test.transport)
     }
 
-    pub fn dismiss_peer(&mut self) {
+    pub(crate) fn dismiss_peer(&mut self) {
         self.peer = None;
     }
 
     /// Keeps a link until the site is closed.
-    pub fn keep(&mut self, link: LabLink) {
+    pub(crate) fn keep(&mut self, link: LabLink) {
         self.kept_links.push(link);
     }
 
-    pub fn close(mut self) -> Result<()> {
+    pub(crate) fn close(mut self) -> Result<()> {
         self.lab_links.clear();
         self.kept_links.clear();
         self.lab.take().map_or(Ok(()), Lab::close)
     }
 
     /// What `test` needs, or why it cannot run here.
-    pub fn context(
+    pub(crate) fn context(
         &mut self,
         test: &SuiteTest,
         seed: u32,
         signals: &mut Signals,
     ) -> Outcome<CaseContext<'_>> {
         let transport = test.transport;
-        let may_disrupt = self.options.allows_disruption || transport == Transport::Soft;
+        let may_disrupt = self.options.allows_disruption || transport == LinkTransport::Soft;
         match test.case.impact {
             _ if self.lab.is_some() => {}
             Impact::LabOnly => return skip("it needs --lab"),
@@ -150,7 +151,7 @@ impl Site {
         })
     }
 
-    fn link(&mut self, transport: Transport) -> Result<Link, LabError> {
+    fn link(&mut self, transport: LinkTransport) -> Result<Link, LabError> {
         if !self.links.contains_key(&transport) {
             let link = match &self.lab {
                 Some(lab) => lab.link(transport).map(|built| {
@@ -166,7 +167,7 @@ impl Site {
     }
 
     /// A link that this host has as it is. Nothing is loaded or changed.
-    fn existing_link(&self, transport: Transport) -> Result<Link> {
+    fn existing_link(&self, transport: LinkTransport) -> Result<Link> {
         let Some(carrier) = transport.carrier() else { return Ok(Link::on_loopback(transport)) };
         require_rds()?;
         match carrier {
@@ -209,7 +210,7 @@ fn check_usable(link: Link) -> Result<Link, LabError> {
     if !link.transport.is_ipv6() {
         return Ok(link);
     }
-    let loopback = Link::on_loopback(Transport::Loopback6).active.address;
+    let loopback = Link::on_loopback(LinkTransport::Loopback6).active.address;
     let has_ipv6_tables = || open(link.active).is_ok_and(|socket| Layout::Ipv6.sockets(&socket).is_ok());
     match link.active.within(|| kernel_transport(TransportChoice::Rds, loopback, loopback))? {
         Err(failure) if link.active.within(|| net::cannot_bind(loopback))? || !has_ipv6_tables() => {
@@ -220,7 +221,7 @@ fn check_usable(link: Link) -> Result<Link, LabError> {
 }
 
 /// The transport that would carry a run between two addresses.
-fn kernel_transport(choice: TransportChoice, local: SocketAddr, peer: SocketAddr) -> Result<Transport> {
+fn kernel_transport(choice: TransportChoice, local: SocketAddr, peer: SocketAddr) -> Result<LinkTransport> {
     let carrier = Kernel::probe(&Workload { transport: choice, ..Workload::default() }, local, peer)?.carrier;
-    Ok(Transport::of(carrier, local.ip()))
+    Ok(LinkTransport::of(carrier, local.ip()))
 }

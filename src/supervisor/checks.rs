@@ -2,12 +2,12 @@
 
 use super::Profile;
 use super::verdict::{Ground, Interrupt};
+use crate::failure::{Failure, Result};
 use crate::record::flow::within_flow;
 use crate::record::{SendError, Summary, Totals};
-use crate::util::failure::{Failure, Result};
 
 /// What one end can tell by itself. `signal` is the one that ended the run, if any did.
-pub fn check_end(
+pub(crate) fn check_end(
     summary: &Summary,
     profile: &Profile,
     first_fault: Option<&str>,
@@ -32,7 +32,7 @@ pub fn check_end(
     found
 }
 
-pub fn measured_nothing(summary: &Summary) -> bool {
+pub(crate) fn measured_nothing(summary: &Summary) -> bool {
     summary.traffic.totals.acks_received + summary.traffic.totals.acks_sent == 0
 }
 
@@ -67,7 +67,7 @@ fn check_traffic(
 }
 
 /// After a drain, what one end sent is what the other received.
-pub fn compare_totals(ours: &Summary, theirs: &Summary) -> Result<()> {
+pub(crate) fn compare_totals(ours: &Summary, theirs: &Summary) -> Result<()> {
     for (own, peers) in ours.flows.iter().zip(&theirs.flows) {
         compare_totals(&own.as_summary(), &peers.as_summary()).map_err(within_flow(Some(&own.name)))?;
     }

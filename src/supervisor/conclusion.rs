@@ -12,13 +12,13 @@ use super::watch::Input;
 use super::{SHORT_TIMEOUT, checks, path_trace, tail};
 use crate::control;
 use crate::control::channel::Message;
+use crate::failure::{Failure, FailureKind, Result};
 use crate::output::Raw;
 use crate::record::{Record, Summary, Warning};
 use crate::stats::Counts;
-use crate::util::failure::{Failure, FailureKind, Result};
 use crate::worker::parent_link::Phase;
 
-pub fn conclude(supervisor: &mut Supervisor, outcome: Result<Drain>) -> Summary {
+pub(crate) fn conclude(supervisor: &mut Supervisor, outcome: Result<Drain>) -> Summary {
     close_traffic(supervisor, &outcome);
     let (mut summary, counts) = supervisor.summarise();
     judge_this_end(supervisor, &mut summary, &outcome);

@@ -3,16 +3,16 @@
 use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
+use crate::failure::Result;
 use crate::record::connections::{ConnectionReport, KernelTables};
 use crate::sys::time::Moment;
-use crate::util::failure::Result;
 use crate::worker::WorkerPool;
 
 /// However often resets fall due, the connection is polled no more often than this before them.
 const SHORTEST_POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// A transport's means to reset its connections and to observe them.
-pub trait ResetSource {
+pub(crate) trait ResetSource {
     /// Traffic is about to begin.
     fn start(&mut self) {}
 
@@ -51,7 +51,7 @@ pub trait ResetSource {
 
 /// Who gets to see a reset.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Seen {
+pub(crate) enum Seen {
     /// There was no connection to reset.
     Nothing,
     ByParent,
@@ -60,7 +60,7 @@ pub enum Seen {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub enum ConnectionEvent {
+pub(crate) enum ConnectionEvent {
     /// This end has caused a reset for `--reset-every`.
     Caused(Seen),
     /// Another process has had this end's workers reset their connections.
@@ -72,7 +72,7 @@ pub enum ConnectionEvent {
 }
 
 /// Drives a [`ResetSource`] on the run's schedule.
-pub struct Connection {
+pub(crate) struct Connection {
     source: Option<Box<dyn ResetSource>>,
     /// How often this end causes one. Zero is never.
     every: Duration,
@@ -82,34 +82,34 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub fn new(source: Option<Box<dyn ResetSource>>, every: Duration) -> Self {
+    pub(crate) fn new(source: Option<Box<dyn ResetSource>>, every: Duration) -> Self {
         Self { source, every, next: Moment::NEVER, polled: None }
     }
 
-    pub fn start(&mut self, now: Moment) {
+    pub(crate) fn start(&mut self, now: Moment) {
         self.next = now.limited_by(self.every);
         self.polled = Some(now);
         self.source.iter_mut().for_each(|source| source.start());
     }
 
-    pub fn stop_polling(&mut self) {
+    pub(crate) fn stop_polling(&mut self) {
         self.polled = None;
     }
 
-    pub fn stop_resets(&mut self) {
+    pub(crate) fn stop_resets(&mut self) {
         self.next = Moment::NEVER;
     }
 
-    pub fn deadline(&self) -> Moment {
+    pub(crate) fn deadline(&self) -> Moment {
         self.next
     }
 
-    pub fn fds(&self) -> Vec<BorrowedFd<'_>> {
+    pub(crate) fn fds(&self) -> Vec<BorrowedFd<'_>> {
         self.source.as_ref().map(|source| source.fds()).unwrap_or_default()
     }
 
     /// Says whether a reset is due and there is a connection to reset. The next one is scheduled either way.
-    pub fn take_due(&mut self, now: Moment) -> bool {
+    pub(crate) fn take_due(&mut self, now: Moment) -> bool {
         let is_due = now >= self.next;
         if is_due {
             self.next = (self.next + self.every).max(now);
@@ -118,28 +118,28 @@ impl Connection {
     }
 
     /// Causes the reset that another process has asked for, if one has.
-    pub fn serve_request(&mut self, pool: &WorkerPool) -> Result<Option<ConnectionEvent>> {
+    pub(crate) fn serve_request(&mut self, pool: &WorkerPool) -> Result<Option<ConnectionEvent>> {
         if !self.source.as_mut().is_some_and(|source| source.is_requested()) {
             return Ok(None);
         }
         Ok(self.cause(pool)?.map(|_| ConnectionEvent::Requested))
     }
 
-    pub fn would_be_seen(&self) -> Seen {
+    pub(crate) fn would_be_seen(&self) -> Seen {
         self.source.as_ref().map_or(Seen::Nothing, |source| source.would_be_seen())
     }
 
-    pub fn cause(&mut self, pool: &WorkerPool) -> Result<Option<ConnectionEvent>> {
+    pub(crate) fn cause(&mut self, pool: &WorkerPool) -> Result<Option<ConnectionEvent>> {
         let seen = self.source.as_mut().map_or(Ok(Seen::Nothing), |source| source.cause(pool))?;
         Ok((seen != Seen::Nothing).then_some(ConnectionEvent::Caused(seen)))
     }
 
-    pub fn was_just_polled(&self, now: Moment) -> bool {
+    pub(crate) fn was_just_polled(&self, now: Moment) -> bool {
         self.polled.is_some_and(|polled| now < polled + SHORTEST_POLL_INTERVAL)
     }
 
     /// What has happened since the last poll.
-    pub fn poll(&mut self, now: Moment) -> Vec<ConnectionEvent> {
+    pub(crate) fn poll(&mut self, now: Moment) -> Vec<ConnectionEvent> {
         let (Some(earliest), Some(source)) = (self.polled, &mut self.source) else { return Vec::new() };
         self.polled = Some(now);
         let detected = source.has_reset().then_some(ConnectionEvent::Detected { earliest });
@@ -147,11 +147,11 @@ impl Connection {
         (total > 0).then_some(ConnectionEvent::Storm { total }).into_iter().chain(detected).collect()
     }
 
-    pub fn report(&self) -> ConnectionReport {
+    pub(crate) fn report(&self) -> ConnectionReport {
         self.source.as_ref().map(|source| source.report()).unwrap_or_default()
     }
 
-    pub fn kernel_tables(&self, pool: &WorkerPool) -> Option<KernelTables> {
+    pub(crate) fn kernel_tables(&self, pool: &WorkerPool) -> Option<KernelTables> {
         self.source.as_ref()?.kernel_tables(pool)
     }
 }

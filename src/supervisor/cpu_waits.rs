@@ -22,7 +22,7 @@ const LEAST_COVER: f64 = 0.8;
 /// With more tasks than this, reading them all in every period would disturb the run.
 const TASKS_PER_PERIOD: usize = 32;
 
-pub struct CpuWaits {
+pub(crate) struct CpuWaits {
     last_reading: Option<(Moment, Reading)>,
     /// There is one for each flow, named or not.
     flows: Vec<FlowWaits>,
@@ -30,27 +30,27 @@ pub struct CpuWaits {
 
 impl CpuWaits {
     /// `flows` are the workers of each flow.
-    pub fn new(flows: impl Iterator<Item = Range<usize>>) -> Self {
+    pub(crate) fn new(flows: impl Iterator<Item = Range<usize>>) -> Self {
         let flows = flows.map(|workers| FlowWaits { workers, ..FlowWaits::default() });
         Self { last_reading: None, flows: flows.collect() }
     }
 
-    pub fn flows(&self) -> &[FlowWaits] {
+    pub(crate) fn flows(&self) -> &[FlowWaits] {
         &self.flows
     }
 
-    pub fn of(&self, worker: WorkerId) -> &FlowWaits {
+    pub(crate) fn of(&self, worker: WorkerId) -> &FlowWaits {
         self.flows.iter().find(|flow| flow.workers.contains(&worker.index())).unwrap_or(&self.flows[0])
     }
 
-    pub fn is_due(&self, now: Moment) -> bool {
+    pub(crate) fn is_due(&self, now: Moment) -> bool {
         let tasks: usize = self.flows.iter().map(|flow| flow.workers.len()).sum();
         let pause = PERIOD * (tasks / TASKS_PER_PERIOD) as u32;
         self.last_reading.as_ref().is_none_or(|(time, _)| now >= *time + pause)
     }
 
     /// Notes what this end's tasks have met since the last call, and returns it as messages for the peer.
-    pub fn sample(&mut self, meter: &ContentionMeter, now: Moment) -> Vec<Message> {
+    pub(crate) fn sample(&mut self, meter: &ContentionMeter, now: Moment) -> Vec<Message> {
         let reading = meter.read(Steal::IfSeen);
         let mut messages = Vec::new();
         for (flow, waits) in self.flows.iter_mut().enumerate() {
@@ -70,7 +70,7 @@ impl CpuWaits {
     }
 
     /// Notes what the peer says of its last `seconds`.
-    pub fn add_peers(&mut self, flow: usize, seconds: f64, contention: Contention, now: Moment) {
+    pub(crate) fn add_peers(&mut self, flow: usize, seconds: f64, contention: Contention, now: Moment) {
         let length = Duration::try_from_secs_f64(seconds).unwrap_or_default();
         if let Some(waits) = self.flows.get_mut(flow) {
             waits.at_peer.push(now.earlier_by(length)..now, contention);
@@ -78,19 +78,19 @@ impl CpuWaits {
     }
 
     /// Takes the median round trip of each flow in the last interval.
-    pub fn note_medians(&mut self, medians_us: impl Iterator<Item = Option<f64>>) {
+    pub(crate) fn note_medians(&mut self, medians_us: impl Iterator<Item = Option<f64>>) {
         for (flow, median_us) in self.flows.iter_mut().zip(medians_us) {
             flow.median_us = median_us.or(flow.median_us);
         }
     }
 
     /// The median round trip of the slowest flow, as far as it is known.
-    pub fn longest_median(&self) -> Duration {
+    pub(crate) fn longest_median(&self) -> Duration {
         Duration::from_micros(self.flows.iter().filter_map(|flow| flow.median_us).fold(0.0, f64::max) as u64)
     }
 
     /// Whether this host has answered, and never with the time that a task waited.
-    pub fn lacks_statistics(&self) -> bool {
+    pub(crate) fn lacks_statistics(&self) -> bool {
         let mut spans = self.flows.iter().flat_map(|flow| &flow.here.0).peekable();
         spans.peek().is_some() && spans.all(|(_, it)| it.cpu_wait_seconds.is_none())
     }
@@ -98,7 +98,7 @@ impl CpuWaits {
 
 /// The waits of one flow. One flow's waits do not explain another's delays.
 #[derive(Default)]
-pub struct FlowWaits {
+pub(crate) struct FlowWaits {
     workers: Range<usize>,
     here: WaitHistory,
     at_peer: WaitHistory,
@@ -137,12 +137,12 @@ impl WaitHistory {
 
 impl FlowWaits {
     /// Whether both ends have told what they met up to `moment`.
-    pub fn cover(&self, moment: Moment) -> bool {
+    pub(crate) fn cover(&self, moment: Moment) -> bool {
         self.here.has_passed(moment) && self.at_peer.has_passed(moment)
     }
 
     /// The host on which a task was kept from running for nearly all of `delay`, and the reason.
-    pub fn explanation(&self, delay: &Range<Moment>) -> Option<(TailCause, CpuShortage)> {
+    pub(crate) fn explanation(&self, delay: &Range<Moment>) -> Option<(TailCause, CpuShortage)> {
         let ends = [(TailCause::PeerHost, &self.at_peer), (TailCause::ThisHost, &self.here)];
         let losses = ends.into_iter().flat_map(|(host, history)| {
             history.losses(delay, self.median_us).into_iter().map(move |loss| (host, loss))

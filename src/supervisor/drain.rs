@@ -9,8 +9,8 @@ use super::run::Run;
 use super::verdict::Interrupt;
 use crate::control;
 use crate::control::channel::Message;
-use crate::util::failure::{Failure, Result};
-use crate::util::units::show_duration;
+use crate::failure::{Failure, Result};
+use crate::units::show_duration;
 use crate::worker::parent_link::Phase;
 
 /// The C tool's tasks live this long after the end.
@@ -22,13 +22,13 @@ const AFTER_SECOND_SIGNAL: Duration = Duration::from_millis(500);
 const PROGRESS_CHECK: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Drain {
+pub(crate) enum Drain {
     /// Both ends have had all their requests answered.
     Complete,
     Skipped,
 }
 
-pub fn drain(supervisor: &mut Supervisor) -> Result<Drain> {
+pub(crate) fn drain(supervisor: &mut Supervisor) -> Result<Drain> {
     let run = supervisor.run_mut();
     run.send(&Message::Stop { signal: run.interrupt().map(Interrupt::signal) });
     if !run.session.peer.is_ours() {

@@ -12,18 +12,18 @@ use super::summary;
 use super::verdict::{Failures, Ground};
 use super::watch::{Finding, Input, PERIOD, Tick, Watch};
 use crate::control::channel::Message;
+use crate::failure::{Context, Failure, Result};
 use crate::record::connections::TcpPathState;
 use crate::record::evidence::{Evidence, Incident};
 use crate::record::{EventKind, Summary};
 use crate::stats::Counts;
 use crate::sys::time::Moment;
-use crate::util::failure::{Context, Failure, Result};
 use crate::worker::parent_link::{Notice, Phase};
 
 /// How soon a worker that has not read its command is woken again.
 const WAKE_AGAIN: Duration = Duration::from_millis(5);
 
-pub struct Supervisor<'r, 's> {
+pub(crate) struct Supervisor<'r, 's> {
     run: Run<'r, 's>,
     watch: Watch,
     evidence: EvidenceLog,
@@ -34,7 +34,7 @@ pub struct Supervisor<'r, 's> {
 }
 
 impl<'r, 's> Supervisor<'r, 's> {
-    pub fn new(mut run: Run<'r, 's>) -> Self {
+    pub(crate) fn new(mut run: Run<'r, 's>) -> Self {
         Self {
             watch: Watch::new(&mut run),
             run,
@@ -46,41 +46,41 @@ impl<'r, 's> Supervisor<'r, 's> {
     }
 
     /// Hands back to the session what the next run goes on with.
-    pub fn finish(self) {
+    pub(crate) fn finish(self) {
         self.run.session.log_watcher = self.watch.into_log_watcher();
     }
 
-    pub fn run(&self) -> &Run<'r, 's> {
+    pub(crate) fn run(&self) -> &Run<'r, 's> {
         &self.run
     }
 
-    pub fn run_mut(&mut self) -> &mut Run<'r, 's> {
+    pub(crate) fn run_mut(&mut self) -> &mut Run<'r, 's> {
         &mut self.run
     }
 
-    pub fn watch(&self) -> &Watch {
+    pub(crate) fn watch(&self) -> &Watch {
         &self.watch
     }
 
-    pub fn evidence(&self) -> &[Evidence] {
+    pub(crate) fn evidence(&self) -> &[Evidence] {
         self.evidence.all()
     }
 
-    pub fn set_path(&mut self, evidence: usize, path: Option<TcpPathState>) {
+    pub(crate) fn set_path(&mut self, evidence: usize, path: Option<TcpPathState>) {
         self.evidence.set_path(evidence, path);
     }
 
     /// Every reason to fail that has been found so far.
-    pub fn failures(&mut self) -> &mut Failures {
+    pub(crate) fn failures(&mut self) -> &mut Failures {
         &mut self.failures
     }
 
-    pub fn now(&self) -> Moment {
+    pub(crate) fn now(&self) -> Moment {
         self.run.now()
     }
 
     /// This end's summary without a verdict, and the counts behind each of its flows, named or not.
-    pub fn summarise(&mut self) -> (Summary, Vec<Counts>) {
+    pub(crate) fn summarise(&mut self) -> (Summary, Vec<Counts>) {
         let (mut summary, counts) = summary::summarise(&mut self.run, &self.watch);
         summary.evidence = self.evidence().to_vec();
         (summary, counts)
@@ -88,7 +88,7 @@ impl<'r, 's> Supervisor<'r, 's> {
 
     /// Handles events until `done` holds or the deadline passes, and returns whether `done` held. A reason
     /// to fail ends the wait at once.
-    pub fn wait_until(&mut self, deadline: Moment, done: impl Fn(&Run) -> bool) -> Result<bool> {
+    pub(crate) fn wait_until(&mut self, deadline: Moment, done: impl Fn(&Run) -> bool) -> Result<bool> {
         self.read_peer();
         loop {
             if let Some(failure) = self.new_failure.take() {
@@ -103,7 +103,7 @@ impl<'r, 's> Supervisor<'r, 's> {
     }
 
     /// Waits like [`Self::wait_until`] in a run that is over, where a failure is only kept for the verdict.
-    pub fn wait_regardless(&mut self, deadline: Moment, done: impl Fn(&Run, &Watch) -> bool) {
+    pub(crate) fn wait_regardless(&mut self, deadline: Moment, done: impl Fn(&Run, &Watch) -> bool) {
         self.read_peer();
         while !done(&self.run, &self.watch) && self.now() < deadline {
             self.turn(deadline);
@@ -132,7 +132,7 @@ impl<'r, 's> Supervisor<'r, 's> {
         session.clock.sleep(&mut fds, wake).cannot("wait for the tasks")
     }
 
-    pub fn handle_events(&mut self) {
+    pub(crate) fn handle_events(&mut self) {
         self.run.session.signals.collect();
         // A worker sends its failure before it exits, and that says more than its exit status.
         let dead = self.run.session.signals.take_child_change().then(|| self.run.pool.find_dead()).flatten();
@@ -153,7 +153,7 @@ impl<'r, 's> Supervisor<'r, 's> {
         }
     }
 
-    pub fn read_workers(&mut self) {
+    pub(crate) fn read_workers(&mut self) {
         for (worker, mut notice) in self.run.pool.notices() {
             if let Notice::Found(finding) = &mut notice
                 && let Some(peer) = finding.peer_mut()
@@ -208,7 +208,7 @@ impl<'r, 's> Supervisor<'r, 's> {
         Ok(())
     }
 
-    pub fn poll_connection(&mut self) {
+    pub(crate) fn poll_connection(&mut self) {
         for event in self.run.connection.poll(self.run.now()) {
             self.observe(Input::Connection(event));
         }
@@ -237,7 +237,7 @@ impl<'r, 's> Supervisor<'r, 's> {
     }
 
     /// Shows `input` to every detector. Each finding is acted on, and then shown to them in turn.
-    pub fn observe(&mut self, input: Input<'_>) {
+    pub(crate) fn observe(&mut self, input: Input<'_>) {
         for finding in self.watch.observe(&Tick { now: self.run.now(), input, run: &self.run }) {
             self.act_on(&finding);
             self.observe(Input::Found(&finding));
@@ -272,7 +272,7 @@ impl<'r, 's> Supervisor<'r, 's> {
     }
 
     /// Records evidence of what this end has found, unless there is enough, and asks the peer for its side.
-    pub fn capture(&mut self, capture: &Capture, replaces: Option<&Capture>) {
+    pub(crate) fn capture(&mut self, capture: &Capture, replaces: Option<&Capture>) {
         if let Some(id) = self.evidence.admit(capture, replaces, &self.run) {
             let incident = capture.incident(self.run.profile);
             self.run.send(&Message::Capture { id, incident: incident.clone() });

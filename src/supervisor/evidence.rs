@@ -6,11 +6,11 @@ use std::time::Duration;
 use super::Profile;
 use super::run::Run;
 use super::watch::Watch;
+use crate::failure::Failure;
 use crate::record::connections::TcpPathState;
 use crate::record::evidence::{Action, Evidence, HistoryEntry, Incident};
 use crate::record::{FaultKind, TaskId, Timestamp};
 use crate::sys::time::Moment;
-use crate::util::failure::Failure;
 use crate::worker::WorkerId;
 
 /// A run that keeps going has evidence of its first fault, and of one for each such time after it.
@@ -20,7 +20,7 @@ const MOST_FOUND: usize = 8;
 
 /// Something that this end has found, and that is worth evidence.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Capture {
+pub(crate) struct Capture {
     pub subject: Subject,
     pub when: Moment,
     pub text: String,
@@ -30,7 +30,7 @@ pub struct Capture {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Subject {
+pub(crate) enum Subject {
     Fault(FaultKind),
     /// A message that may prove to be stuck.
     Silence,
@@ -54,7 +54,7 @@ impl Subject {
 }
 
 impl Capture {
-    pub fn of_pair(
+    pub(crate) fn of_pair(
         subject: Subject,
         when: Moment,
         text: String,
@@ -66,7 +66,7 @@ impl Capture {
 
     /// A failure that concerns no pair in particular. If a task has died or is stopped, the history is that
     /// of the pair that it served last.
-    pub fn of_failure(subject: Subject, failure: &Failure, run: &Run) -> Self {
+    pub(crate) fn of_failure(subject: Subject, failure: &Failure, run: &Run) -> Self {
         let task = run.pool.find_halted();
         let peer_task = task.and_then(|worker| {
             Some(run.profile.peer_number(worker, run.pool.slots[worker.index()].history.latest_pair()?))
@@ -74,7 +74,7 @@ impl Capture {
         Self { subject, when: run.now(), text: failure.to_string(), task, peer_task, sequence: None }
     }
 
-    pub fn incident(&self, profile: &Profile) -> Incident {
+    pub(crate) fn incident(&self, profile: &Profile) -> Incident {
         Incident {
             kind: self.subject.name().into(),
             text: self.text.clone(),
@@ -88,7 +88,7 @@ impl Capture {
 }
 
 #[derive(Default)]
-pub struct EvidenceLog {
+pub(crate) struct EvidenceLog {
     all: Vec<Evidence>,
     /// What this end has found, with the id of its evidence.
     found: Vec<(Capture, u64)>,
@@ -96,16 +96,16 @@ pub struct EvidenceLog {
 }
 
 impl EvidenceLog {
-    pub fn all(&self) -> &[Evidence] {
+    pub(crate) fn all(&self) -> &[Evidence] {
         &self.all
     }
 
-    pub fn set_path(&mut self, index: usize, path: Option<TcpPathState>) {
+    pub(crate) fn set_path(&mut self, index: usize, path: Option<TcpPathState>) {
         self.all[index].path = path;
     }
 
     /// The id under which `capture` is to be recorded, unless there is enough evidence.
-    pub fn admit(&mut self, capture: &Capture, replaces: Option<&Capture>, run: &Run) -> Option<u64> {
+    pub(crate) fn admit(&mut self, capture: &Capture, replaces: Option<&Capture>, run: &Run) -> Option<u64> {
         if let Some((earlier, id)) = self.found.iter_mut().find(|(earlier, _)| Some(earlier) == replaces) {
             *earlier = capture.clone();
             return Some(*id);
@@ -130,13 +130,13 @@ impl EvidenceLog {
     }
 
     /// Whether [`Self::record`] would gather new evidence for `id`.
-    pub fn takes_new(&self, id: u64) -> bool {
+    pub(crate) fn takes_new(&self, id: u64) -> bool {
         self.all.len() < 2 * MOST_FOUND && self.all.iter().all(|known| known.id != id)
     }
 
     /// Records this end's side of an incident that either end has found. If there is evidence with this id
     /// already, it is kept under the new description.
-    pub fn record(&mut self, id: u64, incident: Incident, run: &Run, watch: &Watch) {
+    pub(crate) fn record(&mut self, id: u64, incident: Incident, run: &Run, watch: &Watch) {
         let found_here = id % 2 == run.session.role as u64;
         let pair = match found_here {
             true => Pair { here: incident.task, at_peer: incident.peer_task },

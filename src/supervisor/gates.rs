@@ -4,12 +4,12 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use super::Preferences;
+use crate::failure::{Failure, FailureKind, Result};
 use crate::record::flow::about_flow;
 use crate::record::{Summary, Traffic};
 use crate::stats::Counts;
-use crate::util::failure::{Failure, FailureKind, Result};
-use crate::util::text::plural;
-use crate::util::units::{parse_duration_in, show_duration};
+use crate::text::plural;
+use crate::units::{parse_duration_in, show_duration};
 
 #[derive(Clone, Debug, Default)]
 pub struct Gates {

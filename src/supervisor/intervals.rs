@@ -9,18 +9,18 @@ use crate::record::flow::FlowInterval;
 use crate::record::{Faults, Incidents, Interval, Record, Timestamp};
 
 /// The faults, resets and retries up to the end of the last interval, of the run and of each named flow.
-pub struct Intervals {
+pub(crate) struct Intervals {
     reported: Incidents,
     reported_by_flow: Vec<Incidents>,
 }
 
 impl Intervals {
-    pub fn new(flows: usize) -> Self {
+    pub(crate) fn new(flows: usize) -> Self {
         Self { reported: Incidents::default(), reported_by_flow: vec![Incidents::default(); flows] }
     }
 
     /// Reports the interval that is open, and begins the next.
-    pub fn close(&mut self, supervisor: &mut Supervisor) {
+    pub(crate) fn close(&mut self, supervisor: &mut Supervisor) {
         let run = supervisor.run_mut();
         let sample = run.sampler.sample(&run.pool, run.figures);
         let run = supervisor.run();

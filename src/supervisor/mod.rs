@@ -26,19 +26,19 @@ mod watch;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-pub use connection::{ResetSource, Seen};
-pub use gates::{Gates, RttLimit};
-pub use profile::{FirstPorts, FlowProfile, Profile};
-pub use soakers::Soakers;
+pub(crate) use connection::{ResetSource, Seen};
+pub(crate) use gates::{Gates, RttLimit};
+pub(crate) use profile::{FirstPorts, FlowProfile, Profile};
+pub(crate) use soakers::Soakers;
 
 use crate::control::Peer;
+use crate::failure::Failure;
 use crate::host::kernel_log::LogWatcher;
 use crate::output::{Raw, Reporter, RunPlan};
 use crate::record::{Fields, Host, Interval, Record, Role, SCHEMA, Start, Summary, Timestamp, Totals};
 use crate::stats::{Counter, Stats};
 use crate::sys::signals::Signals;
 use crate::sys::time::Clock;
-use crate::util::failure::Failure;
 use crate::worker::parent_link::Notice;
 use crate::worker::{WorkerId, WorkerPool};
 
@@ -77,7 +77,7 @@ pub struct Preferences {
 }
 
 /// One connection to a peer, and all that the runs on it have in common.
-pub struct Session<'a> {
+pub(crate) struct Session<'a> {
     pub peer: Peer,
     pub role: Role,
     pub signals: &'a mut Signals,
@@ -92,7 +92,7 @@ pub struct Session<'a> {
 
 impl Session<'_> {
     /// A `start` record with all that is known before the peer has spoken.
-    pub fn start(&self, test: &str, options: Fields) -> Start {
+    pub(crate) fn start(&self, test: &str, options: Fields) -> Start {
         Start {
             schema: SCHEMA,
             time: Timestamp::now(),
@@ -107,12 +107,12 @@ impl Session<'_> {
         }
     }
 
-    pub fn announce(&mut self, start: Start, plan: Option<&dyn RunPlan>) {
+    pub(crate) fn announce(&mut self, start: Start, plan: Option<&dyn RunPlan>) {
         self.reporter.record(&Record::Start(start.into()), Raw { plan, ..Raw::default() });
     }
 
     /// Tells the peer and the user that a run will not take place.
-    pub fn refuse(&mut self, start: Start, failure: &Failure) -> Summary {
+    pub(crate) fn refuse(&mut self, start: Start, failure: &Failure) -> Summary {
         self.peer.refuse(failure);
         self.announce(start, None);
         self.reporter.refused(failure)
@@ -120,7 +120,7 @@ impl Session<'_> {
 }
 
 /// Lets a kind of test say what its workers have done, and add figures of its own to the records.
-pub trait Figures {
+pub(crate) trait Figures {
     /// What a worker has moved since it started.
     fn totals(&self, _worker: WorkerId, stats: &Stats) -> Totals {
         stats.totals.map(Counter::get)
@@ -137,7 +137,7 @@ pub trait Figures {
 }
 
 /// Takes forked workers through their run, and reports every record but the `start`.
-pub fn supervise(
+pub(crate) fn supervise(
     session: &mut Session<'_>,
     profile: &Profile,
     pool: WorkerPool,

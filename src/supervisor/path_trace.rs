@@ -15,7 +15,7 @@ const TIMEOUT: Duration = Duration::from_secs(2);
 const QUIET: Duration = Duration::from_millis(40);
 
 /// Adds the path of this end's task to the evidence of a run whose tasks have stopped sending.
-pub fn add_paths(supervisor: &mut Supervisor) {
+pub(crate) fn add_paths(supervisor: &mut Supervisor) {
     let deadline = supervisor.now() + TIMEOUT;
     // Evidence that the peer asks for meanwhile gets its path too.
     for index in 0.. {

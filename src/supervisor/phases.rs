@@ -9,11 +9,11 @@ use super::intervals::Intervals;
 use super::run::Run;
 use super::watch::Input;
 use crate::control::channel::{self, Message};
+use crate::failure::{Context, Failure, Result};
 use crate::record::EventKind;
+use crate::stdout;
 use crate::sys::time::Moment;
-use crate::util::failure::{Context, Failure, Result};
-use crate::util::stdout;
-use crate::util::units::show_duration;
+use crate::units::show_duration;
 use crate::worker::parent_link::Phase;
 
 /// The C tool's tasks start this long after the handshake.
@@ -26,7 +26,7 @@ const C_EARLY: Duration = Duration::from_millis(1500);
 const SETUP_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// Returns the failure that ended the run early, if one did.
-pub fn go_through(supervisor: &mut Supervisor) -> Result<Drain> {
+pub(crate) fn go_through(supervisor: &mut Supervisor) -> Result<Drain> {
     await_ready(supervisor)?;
     let mut intervals = Intervals::new(supervisor.run().profile.flows.len());
     let measured = measure(supervisor, &mut intervals).and_then(|()| check_c_ending(supervisor.run()));

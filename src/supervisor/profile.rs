@@ -12,13 +12,13 @@ use crate::worker::{Schedule, WorkerId};
 
 /// The ports of worker 0 at both ends. Those of the other workers follow.
 #[derive(Clone, Copy, Debug)]
-pub struct FirstPorts {
+pub(crate) struct FirstPorts {
     pub here: u16,
     pub peer: u16,
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Profile {
+pub(crate) struct Profile {
     pub transport: String,
     pub first_ports: Option<FirstPorts>,
     pub schedule: Schedule,
@@ -47,7 +47,7 @@ pub struct Profile {
 }
 
 #[derive(Clone, Debug)]
-pub struct FlowProfile {
+pub(crate) struct FlowProfile {
     pub name: String,
     pub workers: Range<usize>,
     /// That of a run with no other flow.

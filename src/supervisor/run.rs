@@ -14,7 +14,7 @@ use crate::record::{Event, EventKind, Role, Summary, Totals};
 use crate::sys::time::Moment;
 use crate::worker::WorkerPool;
 
-pub struct Run<'r, 's> {
+pub(crate) struct Run<'r, 's> {
     pub session: &'r mut Session<'s>,
     pub profile: &'r Profile,
     pub pool: WorkerPool,
@@ -27,7 +27,7 @@ pub struct Run<'r, 's> {
 }
 
 #[derive(Default)]
-pub struct Timeline {
+pub(crate) struct Timeline {
     /// When traffic started.
     pub started: Option<Moment>,
     /// When the measurement began or is due to, once traffic has started.
@@ -45,7 +45,7 @@ pub struct Timeline {
 
 /// What the peer has said so far.
 #[derive(Default)]
-pub struct PeerState {
+pub(crate) struct PeerState {
     pub last_message: Moment,
     pub ready: bool,
     pub stop: bool,
@@ -60,7 +60,7 @@ pub struct PeerState {
 }
 
 impl PeerState {
-    pub fn update(&mut self, message: Message, now: Moment) {
+    pub(crate) fn update(&mut self, message: Message, now: Moment) {
         self.last_message = now;
         match message {
             Message::Ready => self.ready = true,
@@ -85,7 +85,7 @@ impl PeerState {
 }
 
 impl<'r, 's> Run<'r, 's> {
-    pub fn new(
+    pub(crate) fn new(
         session: &'r mut Session<'s>,
         profile: &'r Profile,
         pool: WorkerPool,
@@ -106,54 +106,54 @@ impl<'r, 's> Run<'r, 's> {
         }
     }
 
-    pub fn now(&self) -> Moment {
+    pub(crate) fn now(&self) -> Moment {
         self.session.clock.now()
     }
 
-    pub fn is_active(&self) -> bool {
+    pub(crate) fn is_active(&self) -> bool {
         self.session.role == Role::Active
     }
 
     /// Seconds from the start of the measurement to `when`. It is `None` before traffic has begun.
-    pub fn run_time(&self, when: Moment) -> Option<f64> {
+    pub(crate) fn run_time(&self, when: Moment) -> Option<f64> {
         self.timeline.origin.map(|origin| (when.0 as f64 - origin.0 as f64) / 1e9)
     }
 
     /// What all workers have moved since they started.
-    pub fn totals(&self) -> Totals {
+    pub(crate) fn totals(&self) -> Totals {
         self.totals_of(self.pool.all())
     }
 
-    pub fn totals_of(&self, workers: Range<usize>) -> Totals {
+    pub(crate) fn totals_of(&self, workers: Range<usize>) -> Totals {
         let stats = self.pool.stats().take(workers.end).skip(workers.start);
         stats.map(|(worker, stats)| self.figures.totals(worker, stats)).sum()
     }
 
     /// The signal that either end got.
-    pub fn interrupt(&self) -> Option<Interrupt> {
+    pub(crate) fn interrupt(&self) -> Option<Interrupt> {
         self.session.signals.interrupt().map(Interrupt::Here).or(self.peer.signal.map(Interrupt::AtPeer))
     }
 
-    pub fn must_stop(&self) -> bool {
+    pub(crate) fn must_stop(&self) -> bool {
         self.peer.stop || self.peer.aborted || self.interrupt().is_some()
     }
 
     /// It is `None` unless the run is on the kernel's RDS and all its tables could be read.
-    pub fn kernel_tables(&self) -> Option<KernelTables> {
+    pub(crate) fn kernel_tables(&self) -> Option<KernelTables> {
         self.connection.kernel_tables(&self.pool)
     }
 
-    pub fn send(&mut self, message: &Message) {
+    pub(crate) fn send(&mut self, message: &Message) {
         self.session.peer.send(message);
     }
 
-    pub fn report(&mut self, kind: EventKind, when: Moment, text: String) {
+    pub(crate) fn report(&mut self, kind: EventKind, when: Moment, text: String) {
         let at = self.run_time(when);
         self.session.reporter.event(Event { kind, time: when.wall_clock().into(), at, text });
     }
 
     /// Notes what the tasks have met since the last call, and returns whether it has told the peer anything.
-    pub fn share_waits(&mut self, now: Moment) -> bool {
+    pub(crate) fn share_waits(&mut self, now: Moment) -> bool {
         let messages = self.waits.sample(&self.sampler.meter, now);
         messages.iter().for_each(|message| self.send(message));
         !messages.is_empty()

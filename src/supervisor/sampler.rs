@@ -14,7 +14,7 @@ use crate::sys::rds::{Counter, Socket};
 use crate::sys::time::{Clock, Moment};
 use crate::worker::{WorkerId, WorkerPool};
 
-pub struct Sampler<'a> {
+pub(crate) struct Sampler<'a> {
     profile: &'a Profile,
     soakers: Option<&'a Soakers>,
     clock: &'a dyn Clock,
@@ -47,7 +47,7 @@ struct Gauges {
     kernel: Vec<Counter>,
 }
 
-pub struct IntervalSample {
+pub(crate) struct IntervalSample {
     /// From the start of the measurement to that of the sample.
     pub offset: Duration,
     pub traffic: Traffic,
@@ -59,14 +59,14 @@ pub struct IntervalSample {
     pub kernel: Vec<Counter>,
 }
 
-pub struct FlowSample {
+pub(crate) struct FlowSample {
     pub traffic: Traffic,
     pub counts: Counts,
     pub slowest: Option<(WorkerId, Extremes)>,
 }
 
 impl<'a> Sampler<'a> {
-    pub fn new<'s: 'a>(profile: &'a Profile, pool: &WorkerPool, session: &Session<'s>) -> Self {
+    pub(crate) fn new<'s: 'a>(profile: &'a Profile, pool: &WorkerPool, session: &Session<'s>) -> Self {
         Self {
             profile,
             soakers: session.soakers,
@@ -87,7 +87,7 @@ impl<'a> Sampler<'a> {
     }
 
     /// Counts everything so far, and from now on, as measured. Returns the time.
-    pub fn begin(&mut self, pool: &WorkerPool) -> Moment {
+    pub(crate) fn begin(&mut self, pool: &WorkerPool) -> Moment {
         self.first = self.gauges(pool);
         (self.last, self.latest) = (self.first.clone(), self.first.clone());
         if self.at_start.is_empty() {
@@ -97,7 +97,7 @@ impl<'a> Sampler<'a> {
     }
 
     /// Forgets everything so far, and begins again.
-    pub fn discard(&mut self, pool: &WorkerPool, figures: &dyn Figures) -> Moment {
+    pub(crate) fn discard(&mut self, pool: &WorkerPool, figures: &dyn Figures) -> Moment {
         self.collect(pool, figures);
         self.per_task.fill(Counts::default());
         self.open.fill(Counts::default());
@@ -107,7 +107,7 @@ impl<'a> Sampler<'a> {
     }
 
     /// Reads the workers' counters without ending the interval.
-    pub fn collect(&mut self, pool: &WorkerPool, figures: &dyn Figures) {
+    pub(crate) fn collect(&mut self, pool: &WorkerPool, figures: &dyn Figures) {
         self.latest = self.gauges(pool);
         for (worker, stats) in pool.stats() {
             let (growth, extremes) =
@@ -120,7 +120,7 @@ impl<'a> Sampler<'a> {
     }
 
     /// The growth of the host's RDS counters since traffic began, where there was any.
-    pub fn kernel_counters_so_far(&self) -> BTreeMap<String, u64> {
+    pub(crate) fn kernel_counters_so_far(&self) -> BTreeMap<String, u64> {
         grown(&self.at_start, &self.kernel_counters())
     }
 
@@ -128,7 +128,7 @@ impl<'a> Sampler<'a> {
         self.socket.as_ref().and_then(|socket| socket.counters().ok()).unwrap_or_default()
     }
 
-    pub fn sample(&mut self, pool: &WorkerPool, figures: &dyn Figures) -> IntervalSample {
+    pub(crate) fn sample(&mut self, pool: &WorkerPool, figures: &dyn Figures) -> IntervalSample {
         self.collect(pool, figures);
         let (now, profile) = (self.latest.clone(), self.profile);
         let flow_sample = |(workers, profile): (Range<usize>, &Profile)| {
@@ -156,19 +156,24 @@ impl<'a> Sampler<'a> {
         IntervalSample { offset, traffic, counts, per_task, flows, kernel }
     }
 
-    pub fn rates(&self, flow: usize) -> Running {
+    pub(crate) fn rates(&self, flow: usize) -> Running {
         self.rates[flow]
     }
 
     /// Fills in all that was measured, and returns the counts behind it.
-    pub fn summarise(&self, summary: &mut Summary) -> Counts {
+    pub(crate) fn summarise(&self, summary: &mut Summary) -> Counts {
         summary.network = self.network.as_ref().map(NetworkMeter::growth);
         summary.kernel_counters = grown(&self.first.kernel, &self.latest.kernel);
         self.summarise_part(0..self.per_task.len(), self.profile, summary)
     }
 
     /// Does the same for some of the workers, which run as `profile` says.
-    pub fn summarise_part(&self, workers: Range<usize>, profile: &Profile, summary: &mut Summary) -> Counts {
+    pub(crate) fn summarise_part(
+        &self,
+        workers: Range<usize>,
+        profile: &Profile,
+        summary: &mut Summary,
+    ) -> Counts {
         let own = &self.per_task[workers.clone()];
         let (counts, all_requests) = (sum(own), requests(profile, own));
         summary.traffic = self.traffic(&counts, workers.clone(), profile, &self.first, &self.latest);

@@ -6,11 +6,11 @@ use std::time::Duration;
 use nix::sys::signal::Signal;
 use zerocopy::FromZeros;
 
+use crate::failure::{Context, Result, Status};
 use crate::stats::Counter;
 use crate::sys::process;
 use crate::sys::shared::Shared;
 use crate::sys::time::Moment;
-use crate::util::failure::{Context, Result, Status};
 use crate::worker::child::Child;
 
 /// A soaker's best rate is that of its best slice of this length.
@@ -23,14 +23,14 @@ struct SpinCounters {
     best_per_second: Counter,
 }
 
-pub struct Soakers {
+pub(crate) struct Soakers {
     counters: Shared<SpinCounters>,
     _children: Vec<Child>,
 }
 
 impl Soakers {
     /// Returns after they have had a few slices to themselves.
-    pub fn start() -> Result<Self> {
+    pub(crate) fn start() -> Result<Self> {
         let cpus = crate::host::allowed_cpus();
         let counters = Shared::<SpinCounters>::new(cpus.len()).cannot("share memory with the soakers")?;
         let spawn =
@@ -40,16 +40,16 @@ impl Soakers {
         Ok(Self { counters, _children: children })
     }
 
-    pub fn count(&self) -> usize {
+    pub(crate) fn count(&self) -> usize {
         self.counters.len()
     }
 
-    pub fn spins(&self) -> u64 {
+    pub(crate) fn spins(&self) -> u64 {
         self.counters.iter().map(|counters| counters.spins.get()).sum()
     }
 
     /// The share of all CPUs that was in use, if the soakers managed `spins` in `time`.
-    pub fn percent_used(&self, spins: u64, time: Duration) -> Option<f64> {
+    pub(crate) fn percent_used(&self, spins: u64, time: Duration) -> Option<f64> {
         let best = self.counters.iter().map(|counters| counters.best_per_second.get()).sum::<u64>() as f64
             * time.as_secs_f64();
         (best > 0.0).then(|| (100.0 * (1.0 - spins as f64 / best)).max(0.0))

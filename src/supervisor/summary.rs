@@ -12,7 +12,7 @@ use crate::stats::sample::Running;
 use crate::worker::WorkerPool;
 
 /// The summary without evidence or verdict, and the counts behind each of its flows, named or not.
-pub fn summarise(run: &mut Run, watch: &Watch) -> (Summary, Vec<Counts>) {
+pub(crate) fn summarise(run: &mut Run, watch: &Watch) -> (Summary, Vec<Counts>) {
     let profile = run.profile;
     let mut summary = Summary {
         time: Timestamp::now(),

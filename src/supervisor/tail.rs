@@ -20,7 +20,7 @@ const LEAST_SHARE_OF_TIME: f64 = 0.05;
 const SAMPLES_FOR_PARTS: u64 = 1000;
 
 /// Sets the `tail_cause` of both ends, and fits this end's advice to it.
-pub fn explain(summary: &mut Summary) {
+pub(crate) fn explain(summary: &mut Summary) {
     if summary.flows.is_empty() {
         return explain_flow(summary);
     }

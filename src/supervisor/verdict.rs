@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use crate::failure::{Failure, FailureKind, Result};
 use crate::record::Summary;
-use crate::util::failure::{Failure, FailureKind, Result};
-use crate::util::text::printable;
+use crate::text::printable;
 
 /// The kinds of reason for which a run does not pass. Their order is their precedence: a cause comes before
 /// what it may have brought about, a breach before a signal, and a signal before a gate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Ground {
+pub(crate) enum Ground {
     /// A signal came before any traffic, when there was nothing to call healthy or broken.
     SignalBeforeTraffic,
     /// The failure, of whatever kind, that ended the run. All that is found after it may be its consequence.
@@ -39,16 +39,16 @@ pub enum Ground {
 
 /// The first failure that was found on each ground.
 #[derive(Default)]
-pub struct Failures(BTreeMap<Ground, Failure>);
+pub(crate) struct Failures(BTreeMap<Ground, Failure>);
 
 impl Failures {
-    pub fn add(&mut self, ground: Ground, failure: Failure) {
+    pub(crate) fn add(&mut self, ground: Ground, failure: Failure) {
         self.0.entry(ground).or_insert(failure);
     }
 }
 
 /// The failure on the foremost ground, together with the peer's own if that says something else.
-pub fn verdict(failures: &Failures, peer: Option<&Summary>) -> Result<()> {
+pub(crate) fn verdict(failures: &Failures, peer: Option<&Summary>) -> Result<()> {
     let at_peer = peer.and_then(failure_of_peer);
     let all = failures.0.iter().chain(at_peer.iter().map(|failure| (&Ground::PeerFailed, failure)));
     let Some((ground, foremost)) = all.min_by_key(|(ground, _)| **ground) else { return Ok(()) };
@@ -61,7 +61,7 @@ pub fn verdict(failures: &Failures, peer: Option<&Summary>) -> Result<()> {
 }
 
 /// The peer's own failure as a failure of ours, unless it was only cut short.
-pub fn failure_of_peer(peer: &Summary) -> Option<Failure> {
+pub(crate) fn failure_of_peer(peer: &Summary) -> Option<Failure> {
     peer.verdict().err().filter(|failure| !failure.status().is_signal()).as_ref().map(relayed)
 }
 
@@ -85,18 +85,18 @@ fn join(ours: &Failure, theirs: &Failure) -> Failure {
 
 /// A signal that ends the run, and the end that got it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Interrupt {
+pub(crate) enum Interrupt {
     Here(u8),
     AtPeer(u8),
 }
 
 impl Interrupt {
-    pub fn signal(self) -> u8 {
+    pub(crate) fn signal(self) -> u8 {
         let (Self::Here(signal) | Self::AtPeer(signal)) = self;
         signal
     }
 
-    pub fn failure(self) -> Failure {
+    pub(crate) fn failure(self) -> Failure {
         let mut failure = Failure::interrupted(self.signal());
         if let Self::AtPeer(_) = self {
             failure.cause += " at the peer";

@@ -5,17 +5,17 @@
 use super::Assignment;
 use super::device_context::DeviceContext;
 use super::plan::{Op, Plan, Slots};
+use crate::failure::Result;
 use crate::record::Role;
+use crate::stress::wire::pattern::{Mismatch, Pattern};
 use crate::sys::time::Moment;
 use crate::sys::verbs::{
     Access, AddressHandle, Operation, QueuePair, Region, RemoteBuffer, SendRequest, Service, Span,
 };
-use crate::util::failure::Result;
-use crate::wire::pattern::{Mismatch, Pattern};
 
 /// Identifies an operation within a worker, by its queue pair and its number on that queue pair.
 #[derive(Clone, Copy, Debug)]
-pub struct OperationId {
+pub(crate) struct OperationId {
     pub qp_index: usize,
     pub number: u64,
 }
@@ -31,7 +31,7 @@ impl OperationId {
         Pattern::unique([token, self.qp_index as u64, self.number])
     }
 
-    pub fn describe(self, Mismatch { offset, expected, found }: Mismatch) -> String {
+    pub(crate) fn describe(self, Mismatch { offset, expected, found }: Mismatch) -> String {
         format!("message {} is corrupt: byte {offset} is {found:#04x}, not {expected:#04x}", self.number)
     }
 
@@ -49,7 +49,7 @@ impl OperationId {
         Self { number, ..self }.pattern(token).fill(body);
     }
 
-    pub fn check(self, token: u64, service: Service, data: &[u8]) -> Option<Mismatch> {
+    pub(crate) fn check(self, token: u64, service: Service, data: &[u8]) -> Option<Mismatch> {
         let (number, start) = match service {
             Service::Reliable => (self.number, 0),
             Service::Datagram if data.len() < 2 => (0, 0),
@@ -61,12 +61,12 @@ impl OperationId {
 }
 
 /// What the passive end keeps in a slot for the peer to read.
-pub fn readable_pattern(token: u64, slot: u64) -> Pattern {
+pub(crate) fn readable_pattern(token: u64, slot: u64) -> Pattern {
     Pattern::unique([token, slot])
 }
 
 /// The active end's buffer. When writes are checked, they are read back into its second half.
-pub struct Blocks<'a> {
+pub(crate) struct Blocks<'a> {
     plan: &'a Plan,
     token: u64,
     region: Region,
@@ -75,7 +75,7 @@ pub struct Blocks<'a> {
 }
 
 impl<'a> Blocks<'a> {
-    pub fn new(job: &Assignment<'a>, context: &DeviceContext) -> Result<Self> {
+    pub(crate) fn new(job: &Assignment<'a>, context: &DeviceContext) -> Result<Self> {
         let (plan, slots) = (job.plan, job.plan.slots(Role::Active));
         // iWARP delivers the answer to a read as a write.
         let access = Access { remote_write: plan.has_reads(), remote_read: false };
@@ -89,8 +89,12 @@ impl<'a> Blocks<'a> {
 
     /// Posts an operation and returns the time of posting. Its one completion has the queue pair's
     /// index as its tag.
-    #[inline]
-    pub fn post(&mut self, qp: &QueuePair, to: Option<&AddressHandle>, id: OperationId) -> Result<Moment> {
+    pub(crate) fn post(
+        &mut self,
+        qp: &QueuePair,
+        to: Option<&AddressHandle>,
+        id: OperationId,
+    ) -> Result<Moment> {
         let (plan, op) = (self.plan, self.plan.op.on(id.qp_index));
         let span = self.slots.span(id.slot(plan));
         if plan.verify {
@@ -116,7 +120,7 @@ impl<'a> Blocks<'a> {
     }
 
     /// Checks the data that a completed read, or the read that follows a write, has fetched.
-    pub fn check(&self, id: OperationId) -> Result<Option<Mismatch>> {
+    pub(crate) fn check(&self, id: OperationId) -> Result<Option<Mismatch>> {
         let slot = id.slot(self.plan);
         match self.plan.op.on(id.qp_index) {
             Op::Read => {

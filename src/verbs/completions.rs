@@ -5,20 +5,19 @@
 //! only reading the event advances. The adapter ignores a number that has had its event, so arming
 //! earlier would have no effect, and the worker would sleep through later completions.
 
+use crate::failure::Result;
 use crate::sys::verbs::{Completion, CompletionQueue};
-use crate::util::failure::Result;
 
 /// The most completions taken from one queue at a time.
 const POLL_BATCH: usize = 32;
 
 /// A [`CompletionQueue`], or a model of one.
-pub trait Armable {
+pub(crate) trait Armable {
     fn poll<'a>(&self, buffer: &'a mut [Completion]) -> Result<&'a [Completion]>;
     fn arm(&self) -> Result<()>;
 }
 
 impl Armable for CompletionQueue {
-    #[inline]
     fn poll<'a>(&self, buffer: &'a mut [Completion]) -> Result<&'a [Completion]> {
         Self::poll(self, buffer)
     }
@@ -30,13 +29,13 @@ impl Armable for CompletionQueue {
 
 /// Why a sleep ended.
 #[derive(PartialEq, Eq)]
-pub enum Wakeup {
+pub(crate) enum Wakeup {
     /// The connection manager has an event waiting.
     ConnectionEvent,
     Other,
 }
 
-pub struct CompletionQueues<Q = CompletionQueue> {
+pub(crate) struct CompletionQueues<Q = CompletionQueue> {
     queues: Vec<Q>,
     /// The indices of the queues that are new, or whose event has been read.
     unarmed: Vec<usize>,
@@ -44,25 +43,24 @@ pub struct CompletionQueues<Q = CompletionQueue> {
 }
 
 impl<Q: Armable> CompletionQueues<Q> {
-    pub fn new() -> Self {
+    pub(crate) fn new() -> Self {
         Self { queues: Vec::new(), unarmed: Vec::new(), buffer: [Completion::default(); POLL_BATCH] }
     }
 
     /// Adds the queue that `make` returns. It is given the index that the queue's events must carry.
-    pub fn add(&mut self, make: impl FnOnce(usize) -> Result<Q>) -> Result<()> {
+    pub(crate) fn add(&mut self, make: impl FnOnce(usize) -> Result<Q>) -> Result<()> {
         let index = self.queues.len();
         self.queues.push(make(index)?);
         self.unarmed.push(index);
         Ok(())
     }
 
-    pub fn last(&self) -> Option<&Q> {
+    pub(crate) fn last(&self) -> Option<&Q> {
         self.queues.last()
     }
 
     /// Replaces the contents of `found` with some completions from each queue.
-    #[inline]
-    pub fn poll(&mut self, found: &mut Vec<Completion>) -> Result<()> {
+    pub(crate) fn poll(&mut self, found: &mut Vec<Completion>) -> Result<()> {
         found.clear();
         for queue in &self.queues {
             found.extend_from_slice(queue.poll(&mut self.buffer)?);
@@ -73,7 +71,7 @@ impl<Q: Armable> CompletionQueues<Q> {
     /// Call this after a poll that found nothing. It calls `wait` only if every queue was armed before
     /// that poll. Otherwise it arms them, and the caller must poll again. `wait` must add to its list
     /// the index of every queue whose event it reads.
-    pub fn sleep(&mut self, wait: impl FnOnce(&mut Vec<usize>) -> Result<Wakeup>) -> Result<Wakeup> {
+    pub(crate) fn sleep(&mut self, wait: impl FnOnce(&mut Vec<usize>) -> Result<Wakeup>) -> Result<Wakeup> {
         if self.unarmed.is_empty() {
             return wait(&mut self.unarmed);
         }

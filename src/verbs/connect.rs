@@ -6,14 +6,14 @@ use std::time::Duration;
 use super::device_context::{DeviceContext, sizes};
 use super::dial::{Batch, Step, Target, Timing};
 use super::{Worker, bound_id};
+use crate::failure::Result;
 use crate::record::details::{Connections, StepTimes};
 use crate::record::{Details, FaultKind};
 use crate::sys::time::Moment;
 use crate::sys::verbs::{EventChannel, Service};
-use crate::util::failure::Result;
 use crate::worker::parent_link::{Env, Notice, Phase};
 
-pub fn work(worker: &mut Worker<'_>, peer: SocketAddr) -> Result<()> {
+pub(crate) fn work(worker: &mut Worker<'_>, peer: SocketAddr) -> Result<()> {
     let (plan, stats, task) = (worker.job.plan, worker.stats, worker.job.task);
     let events = EventChannel::open()?;
     let anchor = bound_id(&events, Service::Reliable, worker.job.local)?;

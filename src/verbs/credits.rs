@@ -6,18 +6,17 @@
 
 use super::device_context::DeviceContext;
 use super::plan::Plan;
+use crate::failure::{Failure, Result};
 use crate::sys::verbs::{Access, QueuePair, Region, Span};
-use crate::util::failure::{Failure, Result};
 
 /// The most grants in flight on one queue pair. The worst case is three credits, granted singly.
-pub const MAX_GRANTS: u32 = 3;
+pub(crate) const MAX_GRANTS: u32 = 3;
 /// A grant's tag is this bit and the queue pair's index. No other tag has the bit.
 const TAG: u64 = 1 << 62;
 const BYTE: Span = Span { offset: 0, length: 1 };
 
 /// If `tag` is that of a grant, returns the index of its queue pair.
-#[inline]
-pub fn grant_index(tag: u64) -> Option<usize> {
+pub(crate) fn grant_index(tag: u64) -> Option<usize> {
     (tag & TAG != 0).then_some((tag & !TAG) as usize)
 }
 
@@ -36,7 +35,7 @@ fn credits_per_grant(initial: u32) -> u32 {
 }
 
 /// The active end's credits for each queue pair.
-pub struct Credits {
+pub(crate) struct Credits {
     credits: Box<[u32]>,
     /// How many queue pairs have no credit.
     empty: usize,
@@ -45,7 +44,7 @@ pub struct Credits {
 }
 
 impl Credits {
-    pub fn new(plan: &Plan, context: &DeviceContext) -> Result<Option<Self>> {
+    pub(crate) fn new(plan: &Plan, context: &DeviceContext) -> Result<Option<Self>> {
         let Some(initial) = initial_credits(plan, context)? else { return Ok(None) };
         let region = context.region(BYTE.length.into(), Access::default())?;
         let credits = vec![initial; plan.qp_count()].into();
@@ -53,24 +52,24 @@ impl Credits {
     }
 
     /// Posts the receives for grants. Call it before the queue pair's first send.
-    pub fn open(&self, index: usize, qp: &QueuePair) -> Result<()> {
+    pub(crate) fn open(&self, index: usize, qp: &QueuePair) -> Result<()> {
         (0..MAX_GRANTS).try_for_each(|_| qp.post_receive(TAG | index as u64, &self.region, BYTE))
     }
 
-    pub fn is_empty(&self, index: usize) -> bool {
+    pub(crate) fn is_empty(&self, index: usize) -> bool {
         self.credits[index] == 0
     }
 
-    pub fn any_is_empty(&self) -> bool {
+    pub(crate) fn any_is_empty(&self) -> bool {
         self.empty > 0
     }
 
-    pub fn spend(&mut self, index: usize) {
+    pub(crate) fn spend(&mut self, index: usize) {
         self.credits[index] -= 1;
         self.empty += usize::from(self.is_empty(index));
     }
 
-    pub fn take_grant(&mut self, index: usize, qp: &QueuePair) -> Result<()> {
+    pub(crate) fn take_grant(&mut self, index: usize, qp: &QueuePair) -> Result<()> {
         self.empty -= usize::from(self.is_empty(index));
         self.credits[index] = self.credits[index].saturating_add(self.per_grant);
         qp.post_receive(TAG | index as u64, &self.region, BYTE)
@@ -78,7 +77,7 @@ impl Credits {
 }
 
 /// Sends the passive end's grants.
-pub struct CreditIssuer {
+pub(crate) struct CreditIssuer {
     qps: Box<[GrantState]>,
     per_grant: u32,
     region: Region,
@@ -92,18 +91,18 @@ struct GrantState {
 }
 
 impl CreditIssuer {
-    pub fn new(plan: &Plan, context: &DeviceContext) -> Result<Option<Self>> {
+    pub(crate) fn new(plan: &Plan, context: &DeviceContext) -> Result<Option<Self>> {
         let Some(per_grant) = initial_credits(plan, context)?.map(credits_per_grant) else { return Ok(None) };
         let region = context.region(BYTE.length.into(), Access::default())?;
         Ok(Some(Self { qps: vec![GrantState::default(); plan.qp_count()].into(), per_grant, region }))
     }
 
-    pub fn receive_posted(&mut self, index: usize, qp: &QueuePair) -> Result<()> {
+    pub(crate) fn receive_posted(&mut self, index: usize, qp: &QueuePair) -> Result<()> {
         self.qps[index].owed += 1;
         self.grant_if_due(index, qp)
     }
 
-    pub fn grant_completed(&mut self, index: usize, qp: &QueuePair) -> Result<()> {
+    pub(crate) fn grant_completed(&mut self, index: usize, qp: &QueuePair) -> Result<()> {
         self.qps[index].in_flight = false;
         self.grant_if_due(index, qp)
     }

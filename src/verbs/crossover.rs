@@ -4,7 +4,7 @@ use super::plan::Method;
 use crate::stats::sample::{Noise, Sample, beyond_chance};
 
 /// The throughput of both methods at one record size.
-pub struct Contest {
+pub(crate) struct Contest {
     pub size: u32,
     pub zero_copy: Sample,
     pub copy_out: Sample,
@@ -26,7 +26,7 @@ impl Contest {
 }
 
 /// `contests` ascend by size.
-pub fn describe(contests: &[Contest]) -> Option<String> {
+pub(crate) fn describe(contests: &[Contest]) -> Option<String> {
     let winner = contests.last()?.leader_name();
     if contests.iter().all(|contest| contest.p_value().is_none()) {
         let finding = if contests.iter().all(|contest| contest.leader_name() == winner) {

@@ -9,19 +9,19 @@ use nix::poll::{PollFd, PollFlags};
 use super::completions::{CompletionQueues, Wakeup};
 use super::credits::MAX_GRANTS;
 use super::plan::{Kind, Plan};
+use crate::failure::{Context, Failure, Result};
 use crate::sys::time::Moment;
 use crate::sys::verbs::{
     Access, Backing, CompletionChannel, CompletionQueue, Device, EventChannel, Id, ProtectionDomain,
     QueuePair, QueueSizes, Region, SharedReceiveQueue,
 };
-use crate::util::failure::{Context, Failure, Result};
 
 /// The receives posted on the counter queue pair. Its messages come singly, a tenth of a second apart.
-pub const COUNTER_DEPTH: u32 = 32;
+pub(crate) const COUNTER_DEPTH: u32 = 32;
 /// A worker polls this long after its last completion before it sleeps, which costs an interrupt.
-pub const POLL_BEFORE_SLEEP: Duration = Duration::from_micros(20);
+pub(crate) const POLL_BEFORE_SLEEP: Duration = Duration::from_micros(20);
 
-pub struct DeviceContext {
+pub(crate) struct DeviceContext {
     pub events: EventChannel,
     pub domain: ProtectionDomain,
     channel: CompletionChannel,
@@ -33,7 +33,7 @@ pub struct DeviceContext {
 
 impl DeviceContext {
     /// `work` is the most that can be posted at once on all the data queue pairs.
-    pub fn new(events: EventChannel, device: &Device, plan: &Plan, work: u64) -> Result<Self> {
+    pub(crate) fn new(events: EventChannel, device: &Device, plan: &Plan, work: u64) -> Result<Self> {
         let limits = device.limits();
         if plan.ud && device.is_iwarp() {
             return Err(
@@ -70,11 +70,11 @@ impl DeviceContext {
         self.completions.add(|index| CompletionQueue::new(depth, &self.channel, index))
     }
 
-    pub fn region(&self, bytes: u64, access: Access) -> Result<Region> {
+    pub(crate) fn region(&self, bytes: u64, access: Access) -> Result<Region> {
         Region::new(&self.domain, bytes as usize, access, self.backing)
     }
 
-    pub fn queue_pair(
+    pub(crate) fn queue_pair(
         &mut self,
         id: &Id,
         sizes: QueueSizes,
@@ -88,7 +88,7 @@ impl DeviceContext {
     }
 
     /// Sleeps as [`CompletionQueues::sleep`] allows, until any event or the deadline.
-    pub fn sleep(&mut self, deadline: Moment) -> Result<Wakeup> {
+    pub(crate) fn sleep(&mut self, deadline: Moment) -> Result<Wakeup> {
         self.completions.sleep(|unarmed| {
             let mut fds =
                 [self.channel.as_fd(), self.events.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
@@ -102,14 +102,14 @@ impl DeviceContext {
         })
     }
 
-    pub fn await_event(&self, deadline: Moment) -> Result<()> {
+    pub(crate) fn await_event(&self, deadline: Moment) -> Result<()> {
         let mut fds = [PollFd::new(self.events.as_fd(), PollFlags::POLLIN)];
         crate::sys::poll(&mut fds, deadline).map(drop).cannot("wait for the connection manager")
     }
 }
 
 /// Sizes for a queue pair that sends single spans. Some devices refuse a depth of 0, so it becomes 1.
-pub fn sizes(send_depth: u32, receive_depth: u32) -> QueueSizes {
+pub(crate) fn sizes(send_depth: u32, receive_depth: u32) -> QueueSizes {
     QueueSizes {
         send_depth: send_depth.max(1),
         receive_depth: receive_depth.max(1),

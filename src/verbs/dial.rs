@@ -11,10 +11,10 @@ use zerocopy::{FromBytes, IntoBytes};
 use super::Worker;
 use super::device_context::DeviceContext;
 use super::handshake::{ConnectReply, ConnectRequest};
+use crate::failure::{Failure, Result};
 use crate::sys::time::Moment;
 use crate::sys::verbs::{AddressHandle, CmParameters, Event, EventKind, Id, QueuePair, QueueSizes, Service};
-use crate::util::failure::{Failure, Result};
-use crate::util::units::show_duration;
+use crate::units::show_duration;
 
 const RESOLVE_TIMEOUT: Duration = Duration::from_secs(2);
 /// The most connection requests that are unanswered at once. The kernel cuts a listener's backlog down
@@ -23,7 +23,7 @@ const RESOLVE_TIMEOUT: Duration = Duration::from_secs(2);
 const LISTEN_BACKLOG: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Step {
+pub(crate) enum Step {
     CreateId,
     Bind,
     ResolveAddress,
@@ -35,7 +35,7 @@ pub enum Step {
 }
 
 impl Step {
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::CreateId => "create id",
             Self::Bind => "bind",
@@ -55,14 +55,14 @@ impl Step {
 
 /// What the connections of a batch have in common.
 #[derive(Clone, Copy)]
-pub struct Target {
+pub(crate) struct Target {
     pub peer: SocketAddr,
     pub service: Service,
     pub sizes: QueueSizes,
 }
 
 /// A connection that has been made. Its queue pair keeps its id alive.
-pub struct ConnectedQp {
+pub(crate) struct ConnectedQp {
     pub qp: QueuePair,
     pub reply: ConnectReply,
     pub datagram_peer: Option<AddressHandle>,
@@ -80,14 +80,14 @@ struct Attempt {
     failure: Option<Failure>,
 }
 
-pub struct Timing {
+pub(crate) struct Timing {
     pub step: Step,
     pub total: Duration,
     /// When each connection that succeeded began and ended the step.
     pub spans: Vec<Range<Moment>>,
 }
 
-pub struct Batch<'b, 'a> {
+pub(crate) struct Batch<'b, 'a> {
     worker: &'b mut Worker<'a>,
     context: &'b mut DeviceContext,
     target: Target,
@@ -99,7 +99,7 @@ pub struct Batch<'b, 'a> {
 }
 
 impl<'b, 'a> Batch<'b, 'a> {
-    pub fn new(
+    pub(crate) fn new(
         worker: &'b mut Worker<'a>,
         context: &'b mut DeviceContext,
         target: Target,
@@ -110,7 +110,7 @@ impl<'b, 'a> Batch<'b, 'a> {
     }
 
     /// Takes the steps up to and including the connecting.
-    pub fn open(&mut self) -> Result<Vec<Timing>> {
+    pub(crate) fn open(&mut self) -> Result<Vec<Timing>> {
         use Step::*;
         [CreateId, Bind, ResolveAddress, ResolveRoute, CreateQueuePair, Connect]
             .into_iter()
@@ -118,12 +118,12 @@ impl<'b, 'a> Batch<'b, 'a> {
             .collect()
     }
 
-    pub fn failures(&self) -> impl Iterator<Item = &Failure> {
+    pub(crate) fn failures(&self) -> impl Iterator<Item = &Failure> {
         self.attempts.iter().filter_map(|attempt| attempt.failure.as_ref())
     }
 
     /// Returns all the connections, or the first failure.
-    pub fn connect_all(mut self) -> Result<Vec<ConnectedQp>> {
+    pub(crate) fn connect_all(mut self) -> Result<Vec<ConnectedQp>> {
         self.open()?;
         let made = |Attempt { qp, reply, datagram_peer, failure, .. }| match failure {
             Some(failure) => Err(failure),
@@ -132,7 +132,7 @@ impl<'b, 'a> Batch<'b, 'a> {
         self.attempts.into_iter().map(made).collect()
     }
 
-    pub fn take(&mut self, step: Step) -> Result<Timing> {
+    pub(crate) fn take(&mut self, step: Step) -> Result<Timing> {
         let start = Moment::now();
         let max_pending = if step == Step::Connect { LISTEN_BACKLOG } else { usize::MAX };
         let mut timed_out = None;

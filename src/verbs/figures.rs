@@ -4,6 +4,7 @@
 
 use super::WorkerCounters;
 use super::plan::{Kind, Op, Plan};
+use crate::failure::{Context, Result};
 use crate::record::details::{
     Bandwidth, ByteRate, Datagrams, GatherStages, PartRate, Spread, SpreadSinceStart,
 };
@@ -11,7 +12,6 @@ use crate::record::{Details, Interval, Role, Summary, Totals, Traffic, Warning};
 use crate::stats::{Counter, Stats};
 use crate::supervisor::Figures;
 use crate::sys::shared::Shared;
-use crate::util::failure::{Context, Result};
 use crate::worker::parent_link::{DeviceInfo, Notice};
 use crate::worker::{WorkerId, WorkerPool};
 
@@ -19,13 +19,13 @@ use crate::worker::{WorkerId, WorkerPool};
 const MOST_LISTED: usize = 8;
 
 /// The counters that verbs workers share with their parent.
-pub struct SharedCounters {
+pub(crate) struct SharedCounters {
     pub per_worker: Shared<WorkerCounters>,
     pub per_pair: Shared<Counter>,
 }
 
 impl SharedCounters {
-    pub fn new(plan: &Plan) -> Result<Self> {
+    pub(crate) fn new(plan: &Plan) -> Result<Self> {
         Ok(Self {
             per_worker: Shared::new(plan.paths().into()).cannot("share memory with the tasks")?,
             per_pair: Shared::new(plan.all_pairs() as usize).cannot("share memory with the tasks")?,
@@ -40,7 +40,7 @@ struct Completed {
     per_pair: Vec<u64>,
 }
 
-pub struct VerbsFigures<'a> {
+pub(crate) struct VerbsFigures<'a> {
     plan: &'a Plan,
     role: Role,
     counters: &'a SharedCounters,
@@ -61,7 +61,7 @@ fn rate_by_completions(traffic: &mut Traffic) {
 
 impl<'a> VerbsFigures<'a> {
     /// `devices` are those that the workers have named already.
-    pub fn new(
+    pub(crate) fn new(
         plan: &'a Plan,
         role: Role,
         counters: &'a SharedCounters,

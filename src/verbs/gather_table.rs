@@ -6,13 +6,13 @@ use std::rc::Rc;
 
 use super::crossover::{self, Contest};
 use super::table::{MIB, bandwidth, cell};
+use crate::failure::Result;
 use crate::output::{Raw, Sink};
 use crate::record::Record;
 use crate::record::details::GatherStages;
 use crate::results::fields;
 use crate::stats::sample::Sample;
-use crate::util::failure::Result;
-use crate::util::text::plural;
+use crate::text::plural;
 use crate::verbs::plan::{Method, PEER, Plan};
 
 /// The sound runs, by series and then record size.
@@ -33,7 +33,7 @@ struct Series {
 
 /// Its clones share what they have seen, so that one can be kept while the reporter has another.
 #[derive(Clone, Default)]
-pub struct GatherTable {
+pub(crate) struct GatherTable {
     points: Rc<RefCell<Points>>,
     /// The run under way, and its [`Series::peer`].
     plan: Option<Plan>,
@@ -67,7 +67,7 @@ fn mean(runs: &[GatherRun], method: Method, figure: fn(&GatherRun) -> f64) -> Op
 }
 
 impl GatherTable {
-    pub fn table(&self) -> Vec<String> {
+    pub(crate) fn table(&self) -> Vec<String> {
         let mut lines = vec![
             format!("{:16}{:>51}{:>51}", "", "zero-copy, ns per message", "copy-out, ns per message"),
             format!("records     size{0}{0}", "      MiB/s      wait      copy      list      post"),
@@ -89,7 +89,7 @@ impl GatherTable {
     }
 
     /// A sentence for each number of records at which both methods ran.
-    pub fn crossings(&self) -> Vec<String> {
+    pub(crate) fn crossings(&self) -> Vec<String> {
         let contest = |(&size, runs): (&u32, &Vec<GatherRun>)| {
             let rate = |method| sample(runs, method, |run| run.bytes_per_second);
             Some(Contest { size, zero_copy: rate(Method::ZeroCopy)?, copy_out: rate(Method::CopyOut)? })

@@ -11,7 +11,7 @@ use crate::sys::verbs::RemoteBuffer;
 /// The private data of a request.
 #[derive(FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
-pub struct ConnectRequest {
+pub(crate) struct ConnectRequest {
     pub token: U64,
     /// The data queue pairs count from 0, and the counter queue pair comes after them.
     pub qp_index: U32,
@@ -21,7 +21,7 @@ pub struct ConnectRequest {
 
 impl ConnectRequest {
     /// The request in `data`, if it belongs to the run with this token.
-    pub fn admit(data: &[u8], token: u64) -> Option<Self> {
+    pub(crate) fn admit(data: &[u8], token: u64) -> Option<Self> {
         Self::read_from_prefix(data).ok().map(|(request, _)| request).filter(|request| request.token == token)
     }
 }
@@ -29,7 +29,7 @@ impl ConnectRequest {
 /// The private data of an answer.
 #[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
-pub struct ConnectReply {
+pub(crate) struct ConnectReply {
     pub address: U64,
     pub key: U32,
     /// The RDMA port of the datagram listener, if the run has one.
@@ -37,7 +37,7 @@ pub struct ConnectReply {
 }
 
 impl ConnectReply {
-    pub fn buffer(&self) -> RemoteBuffer {
+    pub(crate) fn buffer(&self) -> RemoteBuffer {
         RemoteBuffer { address: self.address.get(), key: self.key.get() }
     }
 }
@@ -45,7 +45,7 @@ impl ConnectReply {
 /// What the active worker has completed since the run began.
 #[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable)]
 #[repr(C)]
-pub struct PeerCounters {
+pub(crate) struct PeerCounters {
     pub reads: U64,
     pub writes_and_sends: U64,
     /// This is not zero in the last message of the run.
@@ -53,9 +53,9 @@ pub struct PeerCounters {
 }
 
 impl PeerCounters {
-    pub const LENGTH: u32 = size_of::<Self>() as u32;
+    pub(crate) const LENGTH: u32 = size_of::<Self>() as u32;
     /// The tag of its work requests, which no slot or queue pair index can equal.
-    pub const TAG: u64 = 1 << 63;
+    pub(crate) const TAG: u64 = 1 << 63;
 }
 
 #[cfg(test)]

@@ -18,16 +18,16 @@ use super::handshake::PeerCounters;
 use super::plan::{Kind, Op, Plan, Wait};
 use super::records::{Records, list_length};
 use super::{Worker, bound_id};
+use crate::failure::{Failure, Result};
 use crate::record::FaultKind;
 use crate::sys::time::Moment;
 use crate::sys::verbs::{
     Access, AddressHandle, Completion, CompletionError, EventChannel, EventKind, QueuePair, QueueSizes,
     Region, Service, Span,
 };
-use crate::util::failure::{Failure, Result};
-use crate::util::units::show_duration;
+use crate::units::show_duration;
 use crate::worker::parent_link::{Env, Notice, Phase};
-use crate::worker::{Finding, Pacer};
+use crate::worker::{Observation, Pacer};
 
 const COUNTER_INTERVAL: Duration = Duration::from_millis(100);
 /// After the peer disconnects, its reason has this long to arrive on the control connection.
@@ -86,7 +86,7 @@ struct Initiator<'w, 'a> {
     progress: Moment,
 }
 
-pub fn work(worker: &mut Worker<'_>, peer: SocketAddr) -> Result<()> {
+pub(crate) fn work(worker: &mut Worker<'_>, peer: SocketAddr) -> Result<()> {
     let mut initiator = Initiator::connect(worker, peer)?;
     initiator.worker.parent.reach(Phase::Setup);
     initiator.stream()?;
@@ -199,7 +199,6 @@ impl<'w, 'a> Initiator<'w, 'a> {
         }
     }
 
-    #[inline]
     fn is_awaiting(&self) -> bool {
         let needs_credit = self.budget > 0 && self.credits.as_ref().is_some_and(Credits::any_is_empty);
         self.in_flight > 0 || self.counter_qp.in_flight || needs_credit
@@ -219,7 +218,6 @@ impl<'w, 'a> Initiator<'w, 'a> {
         (0..self.qps.len()).for_each(|index| self.enqueue(index));
     }
 
-    #[inline]
     fn enqueue(&mut self, index: usize) {
         if !std::mem::replace(&mut self.qps[index].queued, true) {
             self.ready.push_back(index);
@@ -265,7 +263,6 @@ impl<'w, 'a> Initiator<'w, 'a> {
         Ok(())
     }
 
-    #[inline]
     fn complete(&mut self, completion: &Completion, now: Moment) -> Result<()> {
         let tag = completion.tag();
         if let Err(error) = completion.result() {
@@ -303,7 +300,7 @@ impl<'w, 'a> Initiator<'w, 'a> {
         if self.worker.is_measuring(now) {
             self.worker.job.per_pair[index].add(1);
             if self.worker.job.outliers.is_some_and(|limit| now.since(posted) > limit) {
-                let outlier = Finding::Outlier { peer: task, start: posted, end: now };
+                let outlier = Observation::Outlier { peer: task, start: posted, end: now };
                 self.worker.parent.env.notify(Notice::Found(outlier));
             }
         }

@@ -6,25 +6,24 @@
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
-use super::figures::{SharedCounters, VerbsFigures};
 use nix::poll::{PollFd, PollFlags};
 
-use crate::control::channel;
+use super::figures::{SharedCounters, VerbsFigures};
 use crate::control::channel::{Accept, Message, Offer};
-use crate::control::{ConnectOptions, needs_our_peer};
+use crate::control::{ConnectOptions, channel, needs_our_peer};
+use crate::failure::{Context, Failure, Result, require_or};
 use crate::host::net;
 use crate::output::{Layout, RunPlan};
 use crate::record::{Role, Start, Summary, TaskId, fields_of};
 use crate::supervisor::{Profile, Session};
 use crate::sys::time::Moment;
-use crate::util::failure::{Context, Failure, Result, require_or};
 use crate::verbs::plan::{Kind, Plan, Wait};
 use crate::verbs::{Assignment, Worker, connect, initiator, responder};
 use crate::worker::parent_link::{DeviceInfo, Notice};
 use crate::worker::{Orphans, WorkerPool};
 use crate::{host, supervisor};
 
-pub const TRANSPORT: &str = "verbs";
+pub(crate) const TRANSPORT: &str = "verbs";
 
 /// The addresses between which an active worker runs.
 struct Path {
@@ -33,7 +32,7 @@ struct Path {
 }
 
 /// Whether `test` names one of these tests.
-pub fn serves(test: &str) -> bool {
+pub(crate) fn serves(test: &str) -> bool {
     [Kind::Bw, Kind::Lat, Kind::Gather, Kind::Connect].iter().any(|kind| kind.name() == test)
 }
 
@@ -44,7 +43,12 @@ impl RunPlan for Plan {
 }
 
 /// Offers the run to the peer, and is its active end.
-pub fn run(plan: &Plan, session: &mut Session<'_>, mut start: Start, mut offer: Offer) -> Result<Summary> {
+pub(crate) fn run(
+    plan: &Plan,
+    session: &mut Session<'_>,
+    mut start: Start,
+    mut offer: Offer,
+) -> Result<Summary> {
     if !session.peer.is_ours() {
         return Err(needs_our_peer("the verbs tests"));
     }
@@ -80,7 +84,12 @@ pub fn run(plan: &Plan, session: &mut Session<'_>, mut start: Start, mut offer: 
 }
 
 /// Serves a run that an active end has offered.
-pub fn serve(mut plan: Plan, session: &mut Session<'_>, mut start: Start, offer: &Offer) -> Result<Summary> {
+pub(crate) fn serve(
+    mut plan: Plan,
+    session: &mut Session<'_>,
+    mut start: Start,
+    offer: &Offer,
+) -> Result<Summary> {
     plan.validate()
         .map_err(|failure| Failure::new(failure).within("the client's options are out of bounds"))?;
     plan.schedule.stall_timeout = session.preferences.stall_timeout.unwrap_or(plan.schedule.stall_timeout);
@@ -105,7 +114,7 @@ pub fn serve(mut plan: Plan, session: &mut Session<'_>, mut start: Start, offer:
 }
 
 /// The devices that the active end would use.
-pub fn survey(plan: &Plan, call: &ConnectOptions) -> Result<Vec<DeviceInfo>> {
+pub(crate) fn survey(plan: &Plan, call: &ConnectOptions) -> Result<Vec<DeviceInfo>> {
     survey_paths(&paths(plan, call.from, call.to)?)
 }
 
@@ -122,7 +131,7 @@ fn survey_devices(locals: &[SocketAddr]) -> Result<Vec<DeviceInfo>> {
 }
 
 /// The CPUs of a gather's workers, which are pinned even if the user chose none.
-pub fn pinned(chosen: &[usize]) -> Vec<usize> {
+pub(crate) fn pinned(chosen: &[usize]) -> Vec<usize> {
     if chosen.is_empty() { host::allowed_cpus() } else { chosen.to_vec() }
 }
 

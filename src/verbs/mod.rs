@@ -7,20 +7,20 @@
 
 mod blocks;
 mod completions;
-pub mod connect;
+pub(crate) mod connect;
 mod credits;
 mod crossover;
 mod device_context;
 mod dial;
 mod figures;
-pub mod gather_table;
+pub(crate) mod gather_table;
 mod handshake;
-pub mod initiator;
-pub mod launch;
-pub mod plan;
+pub(crate) mod initiator;
+pub(crate) mod launch;
+pub(crate) mod plan;
 mod records;
-pub mod responder;
-pub mod table;
+pub(crate) mod responder;
+pub(crate) mod table;
 mod zipf;
 
 use std::net::SocketAddr;
@@ -29,17 +29,17 @@ use std::time::Duration;
 use zerocopy::FromZeros;
 
 use self::plan::Plan;
+use crate::failure::{Context, Failure, Result};
 use crate::record::{FaultKind, TaskId};
 use crate::stats::{Counter, Stats};
 use crate::sys::time::Moment;
 use crate::sys::verbs::{Device, EventChannel, Id, Service};
-use crate::util::failure::{Context, Failure, Result};
 use crate::worker::parent_link::{DeviceInfo, Env, Notice, ParentLink, Phase};
 
 /// What a worker counts besides its [`Stats`].
 #[derive(FromZeros)]
 #[repr(C, align(128))]
-pub struct WorkerCounters {
+pub(crate) struct WorkerCounters {
     /// Operations posted, and those completed here or, by the active end's word, at the passive end.
     pub posted: Counter,
     pub completed: Counter,
@@ -84,7 +84,7 @@ fn bound_id(events: &EventChannel, service: Service, address: SocketAddr) -> Res
 }
 
 /// What a worker is given.
-pub struct Assignment<'a> {
+pub(crate) struct Assignment<'a> {
     pub plan: &'a Plan,
     pub task: TaskId,
     /// Admits the run's connections, and seeds its data.
@@ -96,7 +96,7 @@ pub struct Assignment<'a> {
     pub per_pair: &'a [Counter],
 }
 
-pub struct Worker<'a> {
+pub(crate) struct Worker<'a> {
     job: Assignment<'a>,
     parent: ParentLink<'a>,
     stats: &'a Stats,
@@ -108,7 +108,7 @@ pub struct Worker<'a> {
 
 impl<'a> Worker<'a> {
     /// Runs `work`, which ends only with an error: a real one, or the command to exit.
-    pub fn run(
+    pub(crate) fn run(
         job: Assignment<'a>,
         parent: ParentLink<'a>,
         work: impl FnOnce(&mut Self) -> Result<()>,
@@ -120,7 +120,6 @@ impl<'a> Worker<'a> {
     }
 
     /// Reads the command if that is due. The command to exit is an error, so that it ends any wait.
-    #[inline]
     fn follow_parent(&mut self, now: Moment) -> Result<()> {
         if !self.parent.is_due(now) {
             return Ok(());

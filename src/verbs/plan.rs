@@ -5,22 +5,22 @@ use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
+use crate::failure::{Result, require, require_or};
 use crate::record::Role;
 use crate::sys::verbs::{MAX_GATHER, Service, Span, UD_HEADER};
-use crate::util::failure::{Result, require, require_or};
 use crate::worker::{Pace, Schedule};
 
-pub const LARGEST_MESSAGE: u32 = 1 << 30;
+pub(crate) const LARGEST_MESSAGE: u32 = 1 << 30;
 /// The page that opens every message in the delta mode.
-pub const BASE_PAGE: u32 = 16 << 10;
+pub(crate) const BASE_PAGE: u32 = 16 << 10;
 /// The key that names the peer in points and options, where a gather has several.
-pub const PEER: &str = "peer";
+pub(crate) const PEER: &str = "peer";
 const MAX_PATHS: usize = 64;
 const MAX_ENTRIES: u32 = 1 << 16;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Kind {
+pub(crate) enum Kind {
     #[default]
     Bw,
     Lat,
@@ -29,7 +29,7 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Bw => "verbs bw",
             Self::Lat => "verbs lat",
@@ -41,7 +41,7 @@ impl Kind {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Op {
+pub(crate) enum Op {
     #[default]
     Send,
     Write,
@@ -52,7 +52,7 @@ pub enum Op {
 
 impl Op {
     /// The operation that the queue pair with this index performs.
-    pub fn on(self, qp_index: usize) -> Self {
+    pub(crate) fn on(self, qp_index: usize) -> Self {
         match self {
             Self::Mixed if qp_index.is_multiple_of(2) => Self::Read,
             Self::Mixed => Self::Write,
@@ -63,7 +63,7 @@ impl Op {
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Wait {
+pub(crate) enum Wait {
     /// Until the adapter signals a completion
     #[default]
     Sleep,
@@ -73,7 +73,7 @@ pub enum Wait {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Method {
+pub(crate) enum Method {
     /// The adapter gathers the records
     ZeroCopy,
     /// They are copied into one buffer first
@@ -81,7 +81,7 @@ pub enum Method {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Gather {
+pub(crate) struct Gather {
     pub records: u32,
     pub method: Method,
     pub delta: bool,
@@ -95,7 +95,7 @@ pub struct Gather {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Plan {
+pub(crate) struct Plan {
     pub kind: Kind,
     pub op: Op,
     /// The bytes in a message or, for a gather, in a record.
@@ -177,7 +177,7 @@ impl Default for Plan {
 }
 
 impl Plan {
-    pub fn validate(&self) -> Result<()> {
+    pub(crate) fn validate(&self) -> Result<()> {
         self.schedule.validate()?;
         self.pace.validate()?;
         require((1..=LARGEST_MESSAGE).contains(&self.size), "--size must lie between 1 and 1G")?;
@@ -232,20 +232,20 @@ impl Plan {
     }
 
     /// The plan as it runs against a peer with this MTU, if that is known.
-    pub fn fitted_to(&self, peer_mtu: Option<u32>) -> Self {
+    pub(crate) fn fitted_to(&self, peer_mtu: Option<u32>) -> Self {
         let size = peer_mtu.filter(|_| self.fit_mtu).map_or(self.size, |mtu| mtu.min(self.size));
         Self { size, fit_mtu: false, ..self.clone() }
     }
 
-    pub fn paths(&self) -> u16 {
+    pub(crate) fn paths(&self) -> u16 {
         self.from.len().max(self.to.len()).max(1) as u16
     }
 
-    pub fn qp_count(&self) -> usize {
+    pub(crate) fn qp_count(&self) -> usize {
         self.queue_pairs as usize
     }
 
-    pub fn message_bytes(&self) -> u32 {
+    pub(crate) fn message_bytes(&self) -> u32 {
         match &self.gather {
             Some(gather) => gather.records * self.size + u32::from(gather.delta) * BASE_PAGE,
             None => self.size,
@@ -253,47 +253,47 @@ impl Plan {
     }
 
     /// The room that a request needs for its data, which is zero unless messages of this size go inline.
-    pub fn inline_bytes(&self) -> u32 {
+    pub(crate) fn inline_bytes(&self) -> u32 {
         if self.gather.is_none() && self.inline >= Some(self.size) { self.size } else { 0 }
     }
 
     /// Operations a second on each queue pair, if the run is paced.
-    pub fn pair_rate(&self) -> Option<f64> {
+    pub(crate) fn pair_rate(&self) -> Option<f64> {
         self.pace.pair_rate(self.all_pairs(), self.message_bytes().into())
     }
 
-    pub fn all_pairs(&self) -> u64 {
+    pub(crate) fn all_pairs(&self) -> u64 {
         u64::from(self.paths()) * u64::from(self.queue_pairs)
     }
 
     /// Whether the passive end posts receives for the data.
-    pub fn is_two_sided(&self) -> bool {
+    pub(crate) fn is_two_sided(&self) -> bool {
         self.op == Op::Send && self.kind != Kind::Connect
     }
 
     /// Whether each write is followed by a read of the same place, to check it.
-    pub fn reads_back(&self) -> bool {
+    pub(crate) fn reads_back(&self) -> bool {
         self.verify && matches!(self.op, Op::Write | Op::Mixed)
     }
 
     /// Whether the active end posts any reads.
-    pub fn has_reads(&self) -> bool {
+    pub(crate) fn has_reads(&self) -> bool {
         matches!(self.op, Op::Read | Op::Mixed) || self.reads_back()
     }
 
     /// The service of the data queue pairs.
-    pub fn service(&self) -> Service {
+    pub(crate) fn service(&self) -> Service {
         if self.ud { Service::Datagram } else { Service::Reliable }
     }
 
     /// The receives that one passive worker keeps posted for the data.
-    pub fn receives(&self) -> u64 {
+    pub(crate) fn receives(&self) -> u64 {
         let queues = if self.srq { 1 } else { u64::from(self.queue_pairs) };
         u64::from(self.is_two_sided()) * queues * u64::from(self.rx_depth)
     }
 
     /// How one worker's buffer is divided. All operations share one slot unless their data is used.
-    pub fn slots(&self, role: Role) -> Slots {
+    pub(crate) fn slots(&self, role: Role) -> Slots {
         let window = u64::from(self.queue_pairs) * u64::from(self.tx_depth);
         let count = match role {
             Role::Active if self.gather.is_some() => window,
@@ -307,7 +307,7 @@ impl Plan {
     }
 
     /// The bytes that all the workers of one end allocate for data.
-    pub fn memory(&self, role: Role) -> u64 {
+    pub(crate) fn memory(&self, role: Role) -> u64 {
         let records = self.gather.as_ref().filter(|_| role == Role::Active || self.verify);
         let each = self.slots(role).bytes().saturating_add(records.map_or(0, |gather| gather.region_size));
         each.saturating_mul(self.paths().into())
@@ -315,19 +315,18 @@ impl Plan {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub struct Slots {
+pub(crate) struct Slots {
     pub count: u64,
     pub length: u32,
 }
 
 impl Slots {
-    pub fn bytes(self) -> u64 {
+    pub(crate) fn bytes(self) -> u64 {
         self.count.saturating_mul(self.length.into())
     }
 
     /// Slot numbers wrap around at `count`.
-    #[inline]
-    pub fn span(self, slot: u64) -> Span {
+    pub(crate) fn span(self, slot: u64) -> Span {
         Span { offset: (slot % self.count * u64::from(self.length)) as usize, length: self.length }
     }
 }

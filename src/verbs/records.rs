@@ -6,11 +6,11 @@ use super::device_context::DeviceContext;
 use super::plan::{BASE_PAGE, Gather, Method, Plan, Slots};
 use super::zipf::Zipf;
 use super::{Assignment, Worker};
+use crate::failure::Result;
 use crate::record::Role;
+use crate::stress::wire::pattern::{Mismatch, Pattern};
 use crate::sys::time::Moment;
 use crate::sys::verbs::{Access, Backing, QueuePair, Region, Span};
-use crate::util::failure::Result;
-use crate::wire::pattern::{Mismatch, Pattern};
 
 /// With this many, the chosen records do not fit in a CPU cache unless the whole region does.
 const MAX_DRAWN: u64 = 1 << 20;
@@ -41,7 +41,6 @@ impl Selection {
         Self { offsets: offsets.collect(), lengths }
     }
 
-    #[inline]
     fn parts(&self, message: u64) -> impl Iterator<Item = Span> {
         let first = (message * self.lengths.len() as u64 % self.offsets.len() as u64) as usize;
         self.offsets[first..].iter().zip(&self.lengths).map(|(&offset, &length)| Span { offset, length })
@@ -56,13 +55,13 @@ fn piece_pattern(token: u64, piece: usize) -> Pattern {
 }
 
 /// The entries in the gather list of one message.
-pub fn list_length(plan: &Plan) -> u32 {
+pub(crate) fn list_length(plan: &Plan) -> u32 {
     let listed = plan.gather.as_ref().filter(|gather| gather.method == Method::ZeroCopy);
     listed.map_or(1, |gather| gather.records + u32::from(gather.delta))
 }
 
 /// The sending side.
-pub struct Records {
+pub(crate) struct Records {
     selection: Selection,
     store: Region,
     /// Where a copy-out assembles its messages.
@@ -73,7 +72,7 @@ pub struct Records {
 }
 
 impl Records {
-    pub fn new(job: &Assignment<'_>, gather: &Gather, context: &DeviceContext) -> Result<Self> {
+    pub(crate) fn new(job: &Assignment<'_>, gather: &Gather, context: &DeviceContext) -> Result<Self> {
         let backing = Backing { huge_pages: gather.huge_pages, locked: gather.lock, ..context.backing };
         let size = gather.region_size as usize;
         let mut store = Region::new(&context.domain, size, Access::default(), backing)?;
@@ -98,8 +97,7 @@ impl Records {
 
     /// Sends a message and returns the time of posting. All the time since the previous message counts
     /// as waiting for a free buffer.
-    #[inline]
-    pub fn post(&mut self, worker: &Worker<'_>, qp: &QueuePair, message: u64) -> Result<Moment> {
+    pub(crate) fn post(&mut self, worker: &Worker<'_>, qp: &QueuePair, message: u64) -> Result<Moment> {
         let began = Moment::now();
         let mut copied = began;
         self.list.clear();
@@ -138,13 +136,13 @@ impl Records {
 }
 
 /// The receiving side's copy of the region and the selection, for `-v`.
-pub struct Replica {
+pub(crate) struct Replica {
     selection: Selection,
     store: Vec<u8>,
 }
 
 impl Replica {
-    pub fn new(job: &Assignment<'_>, gather: &Gather) -> Self {
+    pub(crate) fn new(job: &Assignment<'_>, gather: &Gather) -> Self {
         let mut store = vec![0; gather.region_size as usize];
         for (piece, data) in store.chunks_mut(PIECE).enumerate() {
             piece_pattern(job.token, piece).fill(data);
@@ -153,7 +151,7 @@ impl Replica {
     }
 
     /// `data` must have the length of a message.
-    pub fn check(&self, message: u64, data: &[u8]) -> Option<Mismatch> {
+    pub(crate) fn check(&self, message: u64, data: &[u8]) -> Option<Mismatch> {
         let mut end = 0;
         self.selection.parts(message).find_map(|Span { offset, length }| {
             let start = end;

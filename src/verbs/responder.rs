@@ -17,13 +17,13 @@ use super::handshake::{ConnectReply, ConnectRequest, PeerCounters};
 use super::plan::{Kind, Op, Plan, Slots, Wait};
 use super::records::Replica;
 use super::{Worker, bound_id};
+use crate::failure::{Failure, Result};
 use crate::record::{FaultKind, Role};
 use crate::sys::time::Moment;
 use crate::sys::verbs::{
     Access, CmParameters, Completion, Event, EventChannel, EventKind, Id, QueuePair, Region, Service,
     SharedReceiveQueue, UD_HEADER,
 };
-use crate::util::failure::{Failure, Result};
 use crate::worker::parent_link::Phase;
 
 /// After the peer's last counters, the missing datagrams count as lost once none has come for this long.
@@ -54,7 +54,7 @@ struct Responder<'w, 'a> {
     reply: ConnectReply,
 }
 
-pub fn work(worker: &mut Worker<'_>) -> Result<()> {
+pub(crate) fn work(worker: &mut Worker<'_>) -> Result<()> {
     let (events, local) = (EventChannel::open()?, worker.job.local);
     let plan = worker.job.plan;
     let listen = |service| {
@@ -237,7 +237,6 @@ impl<'w, 'a> Responder<'w, 'a> {
         self.worker.job.counters.completed.add(operations);
     }
 
-    #[inline]
     fn complete(&mut self, completion: &Completion, now: Moment) -> Result<()> {
         let Some(&index) = self.index_by_qp_number.get(&completion.queue_pair()) else { return Ok(()) };
         let (slot, plan) = (completion.tag(), self.plan);

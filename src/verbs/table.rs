@@ -1,16 +1,16 @@
 //! A single verbs run as text: a row for each interval, and then what the summary's details hold.
 
 use super::plan::{Kind, Plan};
+use crate::failure::Result;
 use crate::output::{Layout, Raw, Sink};
 use crate::record::details::{Bandwidth, ByteRate, Connections, Datagrams, GatherStages};
 use crate::record::{Details, Record, Role, Traffic};
-use crate::util::failure::Result;
-use crate::util::text::{printable, say};
+use crate::text::{printable, say};
 
 pub(super) const MIB: f64 = (1 << 20) as f64;
 
 #[derive(Default)]
-pub struct VerbsTable {
+pub(crate) struct VerbsTable {
     /// It is `None` while a passive end serves some other test.
     kind: Option<Kind>,
     layout: Layout,

@@ -6,7 +6,7 @@ use fastrand::Rng;
 const SCATTER: u128 = (1 << 61) - 1;
 
 /// Draws from `0..population`, the *k*th most popular with a chance proportional to *k*^-theta.
-pub struct Zipf {
+pub(crate) struct Zipf {
     rng: Rng,
     population: u64,
     theta: f64,
@@ -15,14 +15,14 @@ pub struct Zipf {
 }
 
 impl Zipf {
-    pub fn new(population: u64, theta: f64, seed: u64) -> Self {
+    pub(crate) fn new(population: u64, theta: f64, seed: u64) -> Self {
         let (last, rise) = (population as f64, 1.0 - theta);
         let tail = if rise == 0.0 { last.ln() } else { (rise * last.ln()).exp_m1() / rise };
         Self { rng: Rng::with_seed(seed), population, theta, area: 1.0 + tail }
     }
 
     /// Draws a record. The popular ones are scattered over the region, as they would be in a database.
-    pub fn record(&mut self) -> u64 {
+    pub(crate) fn record(&mut self) -> u64 {
         if self.theta == 0.0 {
             return self.rng.u64(..self.population);
         }

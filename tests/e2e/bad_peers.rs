@@ -4,8 +4,7 @@ use std::net::TcpListener;
 use std::time::Duration;
 
 use nix::sys::signal::Signal;
-use rds_stress::control::channel::{GO, GO_JSON, Message, Offer};
-use rds_stress::stress::plan::Plan;
+use rds_stress::testing::{GO, GO_JSON, Message, Offer, Plan};
 use serde_json::json;
 
 use crate::ends::{Ends, call, listen, wait_for_traffic};
@@ -14,7 +13,7 @@ use crate::support;
 use crate::support::Output;
 
 /// One of each kind of connection that can be told from a client at once.
-pub fn broken_clients() -> Vec<fn(u16) -> Mock> {
+pub(crate) fn broken_clients() -> Vec<fn(u16) -> Mock> {
     fn json_options(port: u16) -> Mock {
         let mut mock = Mock::connect(port)
             .sends(&block(|plan| plan.flows.first.workload.disable_inq = true))

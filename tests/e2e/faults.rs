@@ -1,6 +1,6 @@
 //! What is injected is found, by the same name and in the same number.
 
-use rds_stress::record::{EventKind, FaultKind, Faults, Summary};
+use rds_stress::testing::{EventKind, FaultKind, Faults, Summary};
 
 use crate::ends::{Ends, healthy_summary, local};
 

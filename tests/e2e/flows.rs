@@ -3,19 +3,18 @@
 use std::net::TcpListener;
 
 use nix::sys::signal::Signal;
-use rds_stress::control::channel::{GO, Message, Offer};
-use rds_stress::record::{EventKind, FaultKind};
+use rds_stress::testing::{EventKind, FaultKind, GO, Message, Offer};
 use serde_json::json;
 
 use crate::ends::{Ends, listen, wait_for_traffic};
 use crate::mock::{Mock, offer};
 use crate::support::{Output, Process, released, start_flows, start_program};
 
-pub const BULK: &str = "bulk: -o -D 1M -M 1 -Q 2";
-pub const SMALL: &str = "small: -q 256 -a 256 --rate 1000";
+pub(crate) const BULK: &str = "bulk: -o -D 1M -M 1 -Q 2";
+pub(crate) const SMALL: &str = "small: -q 256 -a 256 --rate 1000";
 
 /// A short local run. `options` may override its time.
-pub fn local(options: &str, flows: &[&str]) -> Output {
+pub(crate) fn local(options: &str, flows: &[&str]) -> Output {
     start_flows(&format!("--local --transport soft --warmup 0 -T 0.3 {options}"), flows).finish()
 }
 

@@ -1,12 +1,10 @@
 //! `suite --hunt` and its shrinker, on the soft transport.
 
 use nix::sys::signal::Signal;
-use rds_stress::record::test::{Reproduction, TestRecord, TestResult};
-use rds_stress::record::{FaultKind, Record};
-use rds_stress::suite::Transport;
-use rds_stress::suite::hunt::draw::{Disturbances, draw};
-use rds_stress::suite::hunt::shrink::{Answer, shrink};
-use rds_stress::suite::hunt::trial::{Length, Setting, Trial};
+use rds_stress::testing::{
+    Answer, Disturbances, FaultKind, Length, LinkTransport, Record, Reproduction, Setting, TestRecord,
+    TestResult, Trial, draw, shrink,
+};
 
 use crate::ends::{listen, local};
 use crate::support::{self, Output};
@@ -70,10 +68,10 @@ fn the_shrinker_keeps_only_what_real_runs_need_to_fail() {
 #[test]
 fn nearly_every_drawn_trial_is_a_valid_run() {
     let mut rng = fastrand::Rng::with_seed(1);
-    for (transport, peer) in [(Transport::Soft, "127.0.0.1"), (Transport::Tcp6, "::1")] {
+    for (transport, peer) in [(LinkTransport::Soft, "127.0.0.1"), (LinkTransport::Tcp6, "::1")] {
         let valid = (0..200).filter(|_| {
             let trial = draw(&mut rng, transport, Disturbances { netem: true, resets: true });
-            rds_stress::cli::parse_run(trial.run_words()).unwrap().plan(peer.parse().unwrap()).is_ok()
+            rds_stress::testing::parse_run(trial.run_words()).unwrap().plan(peer.parse().unwrap()).is_ok()
         });
         // The software fence does not go with --async.
         assert!(valid.count() >= 190, "{transport:?}");

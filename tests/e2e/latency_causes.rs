@@ -6,9 +6,7 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use rds_stress::host::{allowed_cpus, pin};
-use rds_stress::record::EventKind;
-use rds_stress::record::latency_causes::{CpuShortage, TailCause};
+use rds_stress::testing::{CpuShortage, EventKind, TailCause, allowed_cpus, pin};
 
 use crate::ends::local;
 use crate::flows::{self, BULK, SMALL};

@@ -15,6 +15,7 @@ mod flows;
 mod hunt;
 mod install;
 mod latency_causes;
+mod layers;
 mod local_addresses;
 mod lost_results;
 mod manual;

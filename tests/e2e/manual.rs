@@ -15,7 +15,7 @@ const WIDTH: usize = 78;
 
 #[test]
 fn the_man_page_is_current() {
-    expect_file("man/rds-stress.1", &man_page(rds_stress::cli::command()));
+    expect_file("man/rds-stress.1", &man_page(rds_stress::testing::command()));
 }
 
 #[test]
@@ -45,7 +45,7 @@ fn a_nested_command_gets_its_own_section_with_its_text_escaped() {
 
 fn completions(shell: Shell) -> String {
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut rds_stress::cli::command(), NAME, &mut script);
+    clap_complete::generate(shell, &mut rds_stress::testing::command(), NAME, &mut script);
     String::from_utf8(script).unwrap()
 }
 

@@ -4,8 +4,7 @@
 use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill};
-use rds_stress::host::allowed_cpus;
-use rds_stress::record::{EventKind, Traffic};
+use rds_stress::testing::{EventKind, Traffic, allowed_cpus};
 
 use crate::ends::{Ends, healthy_summary, local, wait_for_traffic};
 use crate::support::has_lowest_priority;

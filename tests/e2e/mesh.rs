@@ -4,10 +4,11 @@ use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use crate::support::mesh::{BRIEF, ENDLESS, Results, run, start};
-use crate::support::{BINARY, Output, command_behind, is_alive, wait_until};
 use nix::sys::signal::Signal;
 use serde_json::json;
+
+use crate::support::mesh::{BRIEF, ENDLESS, Results, run, start};
+use crate::support::{BINARY, Output, command_behind, is_alive, wait_until};
 
 const THREE: &str = "n[1-3]=127.0.0.[1-3]";
 

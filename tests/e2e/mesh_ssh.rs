@@ -4,10 +4,11 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
 
-use crate::support::mesh::{BRIEF, ENDLESS, Network, Results, run, start};
-use crate::support::{BINARY, Process, wait_until};
 use nix::sys::signal::Signal;
 use serde_json::json;
+
+use crate::support::mesh::{BRIEF, ENDLESS, Network, Results, run, start};
+use crate::support::{BINARY, Process, wait_until};
 
 const HOSTS: usize = 8;
 const HOSTS_BEHIND_JUMP: usize = 32;

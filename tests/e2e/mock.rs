@@ -4,19 +4,17 @@ use std::io::{ErrorKind, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::time::Duration;
 
-use rds_stress::control::channel;
-use rds_stress::control::channel::{GO, GO_OURS, MAGIC, Message, Offer};
-use rds_stress::record::fields_of;
-use rds_stress::session::handshake::block;
-use rds_stress::stress::plan::{Plan, Route, TransportChoice};
+use rds_stress::testing::{
+    GO, GO_OURS, MAGIC, Message, Offer, Plan, Route, TransportChoice, block, channel, fields_of,
+};
 use serde_json::Value;
 
 use crate::support::{TIMEOUT, poll};
 
-pub struct Mock(pub TcpStream);
+pub(crate) struct Mock(pub TcpStream);
 
 /// A C client's option block: the defaults, as `change` leaves them.
-pub fn block(change: impl FnOnce(&mut Plan)) -> Vec<u8> {
+pub(crate) fn block(change: impl FnOnce(&mut Plan)) -> Vec<u8> {
     let mut plan = Plan { port: 4000, ..Plan::default() };
     change(&mut plan);
     encode(&plan, 0)
@@ -28,7 +26,7 @@ fn encode(plan: &Plan, connect_retries: u32) -> Vec<u8> {
 }
 
 /// A valid offer of an endless soft run.
-pub fn offer() -> Offer {
+pub(crate) fn offer() -> Offer {
     let mut plan = Plan::default();
     plan.flows.first.workload.transport = TransportChoice::Soft;
     Offer {
@@ -41,11 +39,11 @@ pub fn offer() -> Offer {
 }
 
 impl Mock {
-    pub fn connect(port: u16) -> Self {
+    pub(crate) fn connect(port: u16) -> Self {
         Self::new(TcpStream::connect(("127.0.0.1", port)).unwrap())
     }
 
-    pub fn accept(listener: &TcpListener) -> Self {
+    pub(crate) fn accept(listener: &TcpListener) -> Self {
         listener.set_nonblocking(true).unwrap();
         Self::new(poll(|| listener.accept().ok()).expect("timed out waiting for a client").0)
     }
@@ -56,7 +54,7 @@ impl Mock {
     }
 
     /// Goes through the opening as our own active end does, up to its first frame.
-    pub fn ours(port: u16) -> Self {
+    pub(crate) fn ours(port: u16) -> Self {
         let block = encode(&Plan { port: 4000, ..Plan::default() }, block::OUR_MARK);
         let mut mock = Self::connect(port).sends(&block).sends(&[GO]);
         assert_eq!(mock.read(1), [GO_OURS]);
@@ -64,37 +62,37 @@ impl Mock {
     }
 
     /// The other end may have hung up already, which [`Self::wait_until_dropped`] shows.
-    pub fn sends(mut self, bytes: &[u8]) -> Self {
+    pub(crate) fn sends(mut self, bytes: &[u8]) -> Self {
         let _ = self.0.write_all(bytes);
         self
     }
 
-    pub fn offers(self, offer: Offer) -> Self {
+    pub(crate) fn offers(self, offer: Offer) -> Self {
         self.sends(&channel::encode(&Message::Offer(offer.into())))
     }
 
-    pub fn half_closes(self) -> Self {
+    pub(crate) fn half_closes(self) -> Self {
         self.0.shutdown(Shutdown::Write).unwrap();
         self
     }
 
-    pub fn read(&mut self, count: usize) -> Vec<u8> {
+    pub(crate) fn read(&mut self, count: usize) -> Vec<u8> {
         let mut bytes = vec![0; count];
         self.0.read_exact(&mut bytes).unwrap();
         bytes
     }
 
-    pub fn message(&mut self) -> Message {
+    pub(crate) fn message(&mut self) -> Message {
         serde_json::from_value(self.frame()).unwrap()
     }
 
-    pub fn frame(&mut self) -> Value {
+    pub(crate) fn frame(&mut self) -> Value {
         let len = u32::from_be_bytes(self.read(4).try_into().unwrap());
         serde_json::from_slice(&self.read(len as usize)).unwrap()
     }
 
     /// Waits for the other end to hang up without sending anything.
-    pub fn is_dropped_within(&mut self, timeout: Duration) -> bool {
+    pub(crate) fn is_dropped_within(&mut self, timeout: Duration) -> bool {
         self.0.set_read_timeout(Some(timeout)).unwrap();
         let read = self.0.read(&mut [0]).map_err(|error| error.kind());
         self.0.set_read_timeout(Some(TIMEOUT)).unwrap();
@@ -103,7 +101,7 @@ impl Mock {
 
     /// Returns what was still to be read.
     #[track_caller]
-    pub fn wait_until_dropped(mut self) -> Vec<u8> {
+    pub(crate) fn wait_until_dropped(mut self) -> Vec<u8> {
         let mut rest = Vec::new();
         if let Err(error) = self.0.read_to_end(&mut rest) {
             assert_eq!(error.kind(), ErrorKind::ConnectionReset, "the connection was kept");

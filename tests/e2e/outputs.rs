@@ -5,7 +5,7 @@ use std::fs::read_to_string;
 use hdrhistogram::Histogram;
 use hdrhistogram::serialization::interval_log::{IntervalLogIterator, LogEntry};
 use nix::sys::signal::Signal;
-use rds_stress::record::{Record, Role};
+use rds_stress::testing::{Record, Role};
 use serde_json::Value;
 
 use crate::ends::{Ends, listen, local};

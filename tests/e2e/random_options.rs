@@ -6,7 +6,7 @@
 //! A seed fixes the command line but not the timing, so what was injected is read from the results.
 
 use fastrand::Rng;
-use rds_stress::record::{FaultKind, Summary};
+use rds_stress::testing::{FaultKind, Summary};
 
 use crate::support::{self, Output};
 

@@ -5,7 +5,7 @@ use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::time::Duration;
 
-use rds_stress::control::channel::{self, Message};
+use rds_stress::testing::{Message, channel};
 use serde_json::{Value, json};
 
 use crate::ends::listen;

@@ -5,8 +5,7 @@
 
 use std::net::TcpListener;
 
-use rds_stress::control::channel;
-use rds_stress::session::handshake::block::{OUR_MARK, VERSION};
+use rds_stress::testing::{OUR_MARK, VERSION, channel};
 use serde_json::Value;
 
 use crate::ends::{Side, listen, own_address};

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use rds_stress::record::Record;
+use rds_stress::testing::Record;
 use serde_json::Value;
 
 use crate::support::released::{self, FOLDER, assert_keeps};

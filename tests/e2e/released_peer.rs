@@ -2,7 +2,7 @@
 //!
 //!     RDS_STRESS_RELEASED=/path/to/rds-stress cargo test --test e2e released -- --include-ignored
 
-use rds_stress::record::{FaultKind, Totals};
+use rds_stress::testing::{FaultKind, Totals};
 
 use crate::ends::Ends;
 use crate::support::released::{Programs, pairings};

@@ -1,6 +1,6 @@
 //! `--sizes` between real processes: its totals, its records and its refusals.
 
-use rds_stress::stress::plan::Sizes;
+use rds_stress::testing::Sizes;
 
 use crate::ends::{Ends, healthy_summary, local};
 use crate::support::{released, start_program};

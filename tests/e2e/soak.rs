@@ -1,8 +1,7 @@
 //! Watching a long run: rows that had faults, the summary so far, a hang-up and a crash.
 
 use nix::sys::signal::Signal;
-use rds_stress::record::EventKind;
-use rds_stress::record::evidence::Evidence;
+use rds_stress::testing::{EventKind, Evidence};
 
 use crate::support::{BINARY, Process, command_behind, run, start};
 

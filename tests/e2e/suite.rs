@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use nix::sys::signal::{Signal, kill};
-use rds_stress::record::Record;
-use rds_stress::record::test::{FailureReason, TestCounts, TestRecord, TestResult};
-use rds_stress::suite::{Impact, Reach, Transport, catalogue};
+use rds_stress::testing::{
+    FailureReason, Impact, LinkTransport, Reach, Record, TestCounts, TestRecord, TestResult, catalogue,
+};
 
 use crate::support::{Output, Process, children, run, start, wait_until};
 
@@ -13,7 +13,7 @@ use crate::support::{Output, Process, children, run, start, wait_until};
 fn one_test() -> (String, String) {
     let fits = |test: &catalogue::SuiteTest| {
         (test.transport, test.case.reach, test.case.impact)
-            == (Transport::Soft, Reach::Peer, Impact::Harmless)
+            == (LinkTransport::Soft, Reach::Peer, Impact::Harmless)
     };
     let name = catalogue::all().into_iter().find(fits).expect("a test that runs on soft").name;
     (format!("suite --transport soft --only {name}"), name)

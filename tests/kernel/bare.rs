@@ -5,7 +5,7 @@ use crate::lab::shell;
 use crate::runner::{Test, tests};
 use crate::support::run;
 
-pub const TESTS: &[Test] = tests![
+pub(crate) const TESTS: &[Test] = tests![
     each_missing_module_is_named_and_only_a_local_run_falls_back: [FreshGuest],
 ];
 

@@ -6,7 +6,7 @@ use crate::lab::shell;
 use crate::runner::{Test, tests};
 use crate::support::check::{assert_contains, check};
 
-pub const TESTS: &[Test] = tests![
+pub(crate) const TESTS: &[Test] = tests![
     a_fresh_kernel_is_followed_from_no_rds_to_rdma: [FreshGuest],
     packets_that_are_too_large_for_the_path_fail_the_check: [FreshGuest],
     another_address_of_this_host_answers_every_ping: [FreshGuest],

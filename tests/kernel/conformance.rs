@@ -1,14 +1,12 @@
 //! The kernel's transport keeps the contract of `Transport`.
 
-use rds_stress::stress::plan::Route;
-use rds_stress::stress::transport::rds::{self, Kernel, Rds};
-use rds_stress::sys::time::Moment;
+use rds_stress::testing::{Kernel, Moment, Rds, Route, rds};
 
 use crate::lab::shell;
 use crate::runner::{Test, tests};
 use crate::support::contract::{Pair, messages_arrive_whole_and_in_order, workload};
 
-pub const TESTS: &[Test] = tests![
+pub(crate) const TESTS: &[Test] = tests![
     loopback_messages_arrive_whole_and_in_order: [Rds],
 ];
 
@@ -18,7 +16,7 @@ fn loopback_messages_arrive_whole_and_in_order() {
     let (workload, any) = (workload(), "127.0.0.1:0".parse().unwrap());
     let kernel = Kernel::probe(&workload, any, any).unwrap();
     let mut free = (20_000..30_000).filter_map(|port| {
-        let address = rds_stress::host::net::with_port(any, port);
+        let address = rds_stress::testing::with_port(any, port);
         Some((address, rds::bind(&kernel, &workload, address).unwrap()?))
     });
     let [(local, near), (peer, far)] = [(); 2].map(|()| free.next().unwrap());

@@ -7,7 +7,7 @@ use crate::pair::Guest;
 use crate::runner::{Test, tests};
 use crate::support::{Output, wait_until};
 
-pub const TESTS: &[Test] = tests![
+pub(crate) const TESTS: &[Test] = tests![
     a_cut_link_ends_in_recovery_or_a_stall_report: [TwoGuests],
 ];
 

@@ -1,11 +1,11 @@
 //! Bulk transfers beside small messages, on two lanes of soft-RoCE between two guests.
 
-use rds_stress::sys::rds::Socket;
+use rds_stress::testing::Socket;
 
 use crate::pair::Guest;
 use crate::runner::{Test, tests};
 
-pub const TESTS: &[Test] = tests![
+pub(crate) const TESTS: &[Test] = tests![
     two_flows_have_a_connection_and_a_gate_each: [TwoGuests],
 ];
 

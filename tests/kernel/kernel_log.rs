@@ -3,8 +3,7 @@
 
 use std::io::Write;
 
-use rds_stress::record::kernel_log::{KernelCode, KernelEvent, LogTopic, ReportKind};
-use rds_stress::record::{EventKind, Summary};
+use rds_stress::testing::{EventKind, KernelCode, KernelEvent, LogTopic, ReportKind, Summary};
 use tempfile::TempDir;
 
 use crate::ends::{COUNT, Endpoint};
@@ -12,7 +11,7 @@ use crate::lab::{Lab, shell};
 use crate::runner::{Test, tests};
 use crate::support::Output;
 
-pub const TESTS: &[Test] = tests![
+pub(crate) const TESTS: &[Test] = tests![
     the_kernels_messages_become_events_and_those_of_programs_do_not: [Rds],
     a_report_in_rds_at_the_passive_end_fails_both_ends: [Rds],
     a_client_learns_only_the_kind_of_report_that_failed_its_run: [Rds],

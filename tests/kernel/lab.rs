@@ -4,53 +4,53 @@ use std::net::IpAddr;
 use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
 
-use rds_stress::sys::rds::Socket;
+use rds_stress::testing::Socket;
 
 use crate::ends::{Endpoint, Endpoints};
 use crate::support::{Process, command_behind};
 
 /// The changes that a test makes to the host. Dropping it undoes them.
-pub struct Lab {
+pub(crate) struct Lab {
     undo: Vec<String>,
 }
 
 impl Lab {
-    pub fn enter() -> Self {
+    pub(crate) fn enter() -> Self {
         assert!(nix::unistd::geteuid().is_root(), "the kernel suite needs root: use tests/kernel/run");
         Self { undo: Vec::new() }
     }
 
-    pub fn loopback(&mut self) -> Endpoints {
+    pub(crate) fn loopback(&mut self) -> Endpoints {
         shell("modprobe rds");
         Endpoints::new(Endpoint::here("127.0.0.1"), Endpoint::here("127.0.0.2"))
     }
 
     /// Two namespaces on a veth pair.
-    pub fn tcp(&mut self) -> Endpoints {
+    pub(crate) fn tcp(&mut self) -> Endpoints {
         self.join(Subnet::fresh().v4(), [(); 2].map(|()| unique_name()))
     }
 
-    pub fn tcp6(&mut self) -> Endpoints {
+    pub(crate) fn tcp6(&mut self) -> Endpoints {
         self.join(Subnet::fresh().v6(), [(); 2].map(|()| unique_name()))
     }
 
     /// Another pair of addresses in the namespaces of `link`.
-    pub fn tcp_beside(&mut self, link: &Endpoints) -> Endpoints {
+    pub(crate) fn tcp_beside(&mut self, link: &Endpoints) -> Endpoints {
         let namespaces = [&link.passive, &link.active].map(|endpoint| endpoint.namespace.clone().unwrap());
         self.join(Subnet::fresh().v4(), namespaces)
     }
 
     /// Two addresses of one soft-RoCE device. Between them, RDS does go through the adapter.
-    pub fn roce(&mut self) -> Endpoints {
+    pub(crate) fn roce(&mut self) -> Endpoints {
         self.adapter(Subnet::fresh().v4())
     }
 
-    pub fn roce6(&mut self) -> Endpoints {
+    pub(crate) fn roce6(&mut self) -> Endpoints {
         self.adapter(Subnet::fresh().v6())
     }
 
     /// Caps the socket buffers of the whole host.
-    pub fn limit_buffers(&mut self, bytes: u64) {
+    pub(crate) fn limit_buffers(&mut self, bytes: u64) {
         for file in ["/proc/sys/net/core/wmem_max", "/proc/sys/net/core/rmem_max"] {
             let old = std::fs::read_to_string(file).unwrap();
             self.change(format!("echo {bytes} >{file}"), format!("echo {} >{file}", old.trim()));
@@ -141,22 +141,22 @@ fn start_shell(script: &str) -> Process {
 }
 
 #[track_caller]
-pub fn shell(script: &str) {
+pub(crate) fn shell(script: &str) {
     start_shell(script).finish().exits(0);
 }
 
 /// One of the kernel's RDS counters, from the moment it was first read.
-pub struct Counter {
+pub(crate) struct Counter {
     name: &'static str,
     start: u64,
 }
 
 impl Counter {
-    pub fn watch(name: &'static str) -> Self {
+    pub(crate) fn watch(name: &'static str) -> Self {
         Self { name, start: Self { name, start: 0 }.growth() }
     }
 
-    pub fn growth(&self) -> u64 {
+    pub(crate) fn growth(&self) -> u64 {
         let found = Socket::open().unwrap().counter(self.name).unwrap();
         found.unwrap_or_else(|| panic!("the kernel has no counter {}", self.name)) - self.start
     }

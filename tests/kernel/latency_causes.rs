@@ -1,12 +1,11 @@
 //! The cause of the tail and `--breakdown` on rds_tcp, with delays that netem makes.
 
-use rds_stress::record::Summary;
-use rds_stress::record::latency_causes::TailCause;
+use rds_stress::testing::{Summary, TailCause};
 
 use crate::runner::{Test, tests};
 use crate::support::{Process, command};
 
-pub const TESTS: &[Test] = tests![
+pub(crate) const TESTS: &[Test] = tests![
     a_delay_each_way_goes_to_the_path_alone: [RdsTcp, Alone],
     jitter_is_a_tail_of_the_path: [RdsTcp, Alone],
 ];

@@ -7,7 +7,7 @@ use crate::lab::{Counter, Lab};
 use crate::runner::{Test, tests};
 use crate::support::{run, start};
 
-pub const TESTS: &[Test] = tests![
+pub(crate) const TESTS: &[Test] = tests![
     messages_of_every_shape_go_through_the_kernel: [Rds],
     both_ends_may_have_one_address: [Rds],
     soft_runs_on_ipv6_with_the_longer_header: [],

@@ -6,7 +6,7 @@ use crate::runner::{Test, tests};
 use crate::support::BINARY;
 use crate::support::mesh::{Network, Results, run};
 
-pub const TESTS: &[Test] = tests![
+pub(crate) const TESTS: &[Test] = tests![
     three_hosts_pass_on_rds_tcp_in_every_pattern: [RdsTcp, Alone],
     a_check_and_a_suite_pass_on_rds_tcp: [RdsTcp, Alone],
     a_host_with_a_delay_is_named: [RdsTcp, Alone],

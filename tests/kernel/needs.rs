@@ -4,7 +4,7 @@
 use std::process::{Command, Stdio};
 
 #[derive(Clone, Copy, Debug)]
-pub enum Need {
+pub(crate) enum Need {
     /// The rds module, which gives the loopback transport.
     Rds,
     RdsTcp,
@@ -27,14 +27,14 @@ pub enum Need {
 
 /// Where the tests are to run.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Place {
+pub(crate) enum Place {
     Guests,
     Here,
 }
 
 /// Tests with equal groups run in one process, and so in one guest.
 #[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Group {
+pub(crate) struct Group {
     /// What sets this group apart from others that have the same kind of guest.
     labels: Vec<String>,
     /// Options of `tests/kernel/guest`.
@@ -43,7 +43,7 @@ pub struct Group {
 
 impl Need {
     /// The reason to skip a test that has this need, if there is one.
-    pub fn unmet(self, place: Place) -> Option<String> {
+    pub(crate) fn unmet(self, place: Place) -> Option<String> {
         // The guests' kernel has every module.
         let modules = |names: &[&str]| {
             let missing = names.iter().find(|name| place == Place::Here && !has_module(name))?;
@@ -63,7 +63,7 @@ impl Need {
     }
 
     /// Adds what this need asks for to the group of the test called `test`.
-    pub fn apply(self, test: &str, group: &mut Group) {
+    pub(crate) fn apply(self, test: &str, group: &mut Group) {
         match self {
             Self::Rds | Self::RdsTcp | Self::RdsRdma | Self::Released => {}
             // The runs against the C tool are long enough to need a guest's whole time limit.

@@ -3,26 +3,26 @@
 use crate::lab::shell;
 use crate::support::{Process, start, start_flows, wait_until};
 
-pub const PASSIVE: &str = "192.0.2.1";
+pub(crate) const PASSIVE: &str = "192.0.2.1";
 
-pub struct Guest {
+pub(crate) struct Guest {
     index: String,
 }
 
 impl Guest {
     /// Puts soft-RoCE on the link between the guests.
-    pub fn on_roce() -> Self {
+    pub(crate) fn on_roce() -> Self {
         let index = std::env::var("GUEST_INDEX").expect("run this under tests/kernel/guest --pair");
         shell("modprobe -a rdma_rxe rds_rdma && rdma link add rxe0 type rxe netdev eth0");
         Self { index }
     }
 
-    pub fn is_active(&self) -> bool {
+    pub(crate) fn is_active(&self) -> bool {
         self.index == "2"
     }
 
     /// Returns once the other guest has come to the same point.
-    pub fn barrier(&self, point: &str) {
+    pub(crate) fn barrier(&self, point: &str) {
         let share = std::env::var("GUEST_SHARE").unwrap();
         std::fs::write(format!("{share}/{point}{}", self.index), "").unwrap();
         wait_until(point, || {
@@ -31,7 +31,7 @@ impl Guest {
     }
 
     /// Starts this guest's end of the run called `name`. Both ends write JSON.
-    pub fn start_end(&self, name: &str, options: &str, flows: &[&str]) -> Process {
+    pub(crate) fn start_end(&self, name: &str, options: &str, flows: &[&str]) -> Process {
         let passive = (!self.is_active()).then(|| start(&format!("--json -r {PASSIVE}")));
         passive.iter().for_each(|passive| _ = passive.port());
         self.barrier(name);

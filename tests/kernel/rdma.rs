@@ -1,13 +1,13 @@
 //! rds_rdma on soft-RoCE. The kernel's own counters confirm that the bytes moved.
 
-use rds_stress::record::Summary;
+use rds_stress::testing::Summary;
 
 use crate::ends::{COUNT, Endpoints};
 use crate::lab::{Counter, Lab};
 use crate::runner::{Test, tests};
 use crate::support::run;
 
-pub const TESTS: &[Test] = tests![
+pub(crate) const TESTS: &[Test] = tests![
     the_rates_of_a_timed_async_run_agree_with_the_kernel: [RdsRdma],
     each_mode_reads_or_writes_as_it_says: [RdsRdma],
     the_software_fence_sends_each_read_on_a_message_of_its_own: [RdsRdma],
@@ -116,7 +116,7 @@ fn a_type_of_service_gets_a_connection_of_its_own() {
     let mut lab = Lab::enter();
     let link = lab.roce();
     moves(&link, "-D 4k -Q 4 --transport rds-ib");
-    let connections = rds_stress::sys::rds::Socket::open().unwrap().connections().unwrap();
+    let connections = rds_stress::testing::Socket::open().unwrap().connections().unwrap();
     let ours = connections.iter().filter(|connection| connection.local.to_string() == link.active.address);
     assert!(
         ours.into_iter().any(|connection| connection.tos == 4 && connection.connected),
@@ -127,9 +127,9 @@ fn a_type_of_service_gets_a_connection_of_its_own() {
 fn the_key_o_meter_counts_a_key_for_each_region() {
     let mut lab = Lab::enter();
     let RdmaBytes { summary, read, written } = moves(&lab.roce(), "-D 4k -o --rdma-key-o-meter");
-    let issued = rds_stress::record::fields_of(&summary.details)["keys_issued"].as_u64().unwrap();
+    let issued = rds_stress::testing::fields_of(&summary.details)["keys_issued"].as_u64().unwrap();
     assert_eq!(issued, (read + written) / 4096);
-    assert!(rds_stress::record::fields_of(&summary.details)["keys_reissued"].as_u64().unwrap() < issued);
+    assert!(rds_stress::testing::fields_of(&summary.details)["keys_reissued"].as_u64().unwrap() < issued);
 }
 
 fn rdma_works_on_ipv6() {

@@ -1,14 +1,14 @@
 //! Runs against the C tool, in both roles. `RDS_STRESS_REFERENCE` lists its binaries, separated by
 //! colons.
 
-use rds_stress::record::{Faults, Role};
+use rds_stress::testing::{Faults, Role};
 
 use crate::ends::{Endpoint, Endpoints, free_port};
 use crate::lab::{Counter, Lab};
 use crate::runner::{Test, tests};
 use crate::support::{Output, Process};
 
-pub const TESTS: &[Test] = tests![
+pub(crate) const TESTS: &[Test] = tests![
     interoperates_with_default_options: [RdsTcp, CTool],
     interoperates_with_many_tasks_and_long_acks: [RdsTcp, CTool],
     interoperates_with_one_way_traffic: [Rds, CTool],

@@ -1,12 +1,12 @@
 //! What cannot work is refused before the run, at both ends, with its cause and its cure.
 
-use rds_stress::sys::rds::Socket;
+use rds_stress::testing::Socket;
 
 use crate::ends::{Endpoints, free_port};
 use crate::lab::{Lab, shell};
 use crate::runner::{Test, tests};
 
-pub const TESTS: &[Test] = tests![
+pub(crate) const TESTS: &[Test] = tests![
     refuses_rdma_and_type_of_service_on_a_transport_without_them: [RdsTcp],
     refuses_async_where_no_send_could_be_notified: [RdsRdma],
     refuses_a_transport_that_is_insisted_on_and_cannot_serve: [RdsRdma],

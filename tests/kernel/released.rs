@@ -4,7 +4,7 @@ use crate::runner::{Test, tests};
 use crate::support::{released, start_program};
 use crate::verbs::make_devices;
 
-pub const TESTS: &[Test] = tests![
+pub(crate) const TESTS: &[Test] = tests![
     a_released_binary_serves_as_either_end_of_each_verbs_test: [VerbsDevices, Released],
 ];
 

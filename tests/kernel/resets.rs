@@ -5,14 +5,14 @@
 
 use std::collections::BTreeSet;
 
-use rds_stress::record::{FaultKind, Summary, Warning};
+use rds_stress::testing::{FaultKind, Summary, Warning};
 
 use crate::ends::{Endpoints, Ends};
 use crate::lab::{Counter, Lab};
 use crate::runner::{Test, tests};
 use crate::support::{Output, wait_until};
 
-pub const TESTS: &[Test] = tests![
+pub(crate) const TESTS: &[Test] = tests![
     a_reset_from_either_end_is_counted_and_traffic_resumes: [RdsTcp],
     a_reset_leaves_the_listener_and_other_pairs_alone: [RdsTcp],
     the_wildcard_resets_every_peer_and_finding_nothing_is_no_failure: [RdsTcp],

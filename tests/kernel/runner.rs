@@ -14,7 +14,7 @@ const MODE: &str = "RDS_STRESS_KERNEL";
 /// The names of the tests that the process of a group runs.
 const GROUP: &str = "RDS_STRESS_KERNEL_TESTS";
 
-pub struct Test {
+pub(crate) struct Test {
     /// The function's path, from the name of the crate on.
     pub path: &'static str,
     pub needs: &'static [Need],
@@ -50,7 +50,7 @@ impl Test {
     }
 }
 
-pub fn main(modules: &[&'static [Test]]) -> ExitCode {
+pub(crate) fn main(modules: &[&'static [Test]]) -> ExitCode {
     let arguments = Arguments { test_threads: Some(1), ..Arguments::from_args() };
     let tests = modules.iter().copied().flatten();
     let place = match std::env::var(MODE).as_deref() {

@@ -6,21 +6,22 @@ use nix::sys::signal::Signal;
 use crate::lab::shell;
 use crate::pair::{Guest, PASSIVE};
 use crate::runner::{Test, tests};
-use crate::support::{Process, command, run, start};
+use crate::support::{Process, command, run, start, wait_until};
 
-pub const TESTS: &[Test] = tests![
+pub(crate) const TESTS: &[Test] = tests![
     the_lab_leaves_the_host_as_it_was: [FreshGuest],
+    the_lab_never_unloads_what_the_host_had_loaded: [FreshGuest],
     a_lab_that_should_have_worked_is_no_skip: [FreshGuest],
     the_suite_runs_against_an_ordinary_passive_end: [TwoGuests],
 ];
 
 const SHORT_RUN: &str = "--local --lab -v --count 100 --json";
 
-/// The modules, the network devices and the RDMA devices.
+/// The modules, the network devices, the RDMA devices and the lab's namespaces.
 fn host_state() -> Vec<String> {
     let modules = std::fs::read_to_string("/proc/modules").unwrap();
     let modules = modules.lines().map(|line| line.split(' ').next().unwrap().to_owned());
-    let folders = ["/sys/class/net", "/sys/class/infiniband"].map(std::fs::read_dir);
+    let folders = ["/sys/class/net", "/sys/class/infiniband", "/run/rds-stress/netns"].map(std::fs::read_dir);
     let devices =
         folders.into_iter().flatten().flatten().map(|entry| entry.unwrap().path().display().to_string());
     let mut state = Vec::from_iter(modules.chain(devices));
@@ -56,20 +57,55 @@ fn the_lab_leaves_the_host_as_it_was() {
     assert_eq!(run(SHORT_RUN).exits(0).summary().transport.as_deref(), Some("rds-tcp"));
     assert_eq!(host_state(), before);
 
+    let quit = start_endless_rdma();
+    quit.signal_group(Signal::SIGQUIT);
+    quit.finish();
+    assert_eq!(host_state(), before);
+
+    // These make a connection from an address to itself, and the last is known to crash a kernel.
+    let output = run("suite --lab --json --only contract/rdma/*self* --only */rdma/module-unloads*");
+    let counts = output.exits(0).summary().tests.unwrap();
+    assert!(counts.pass >= 2 && counts.skip == 1, "{output}");
+    output.prints("crashes Linux 7.3");
+    assert_eq!(host_state(), before);
+    shell("test $(cat /proc/sys/kernel/tainted) = 0");
+}
+
+fn the_lab_never_unloads_what_the_host_had_loaded() {
     shell(
         "modprobe dummy numdummies=0; ip link add own0 type dummy; ip address add 198.51.100.1/24 dev own0",
     );
-    shell("modprobe rds_rdma; echo 7 >/proc/sys/net/rds/ib/max_unsignaled_wr");
-    let with_own_device = host_state();
-    for workload in ["", "-D 4096"] {
+    shell("modprobe -a rds_tcp rds_rdma; echo 7 >/proc/sys/net/rds/ib/max_unsignaled_wr");
+    let before = host_state();
+    let delayed = |workload: &str| {
         let mut delayed = command(&format!("{SHORT_RUN} {workload} --count 10 --netem"));
         delayed.arg("delay 50ms");
-        let summary = Process::spawn(delayed).finish().exits(0).summary();
-        assert!(summary.traffic.rtt_us.min.unwrap() >= 100_000.0, "{summary:?}");
-    }
+        let output = Process::spawn(delayed).finish();
+        assert!(output.exits(0).summary().traffic.rtt_us.min.unwrap() >= 100_000.0, "{output}");
+        output
+    };
+    delayed("");
     run(&format!("{SHORT_RUN} --netem nonsense")).exits(1).complains("nonsense");
-    assert_eq!(host_state(), with_own_device);
+    run("suite --lab --only */module-unloads-idle --exclude */rdma/*").exits(4).prints("the host had loaded");
+    assert_eq!(host_state(), before);
+    // The kernel refuses a new namespace while more than this many exist.
+    shell("echo 1 >/proc/sys/user/max_net_namespaces");
+    wait_until("the lab's namespaces are destroyed", || {
+        std::process::Command::new("unshare").args(["--net", "true"]).output().unwrap().status.success()
+    });
+    shell("echo 100 >/proc/sys/user/max_net_namespaces");
+
+    // Adapters cannot be removed safely under rds_rdma, so they stay and serve the next lab.
+    delayed("-D 4096").complains("the lab leaves soft-RoCE");
+    let with_adapters = host_state();
+    delayed("-D 4096");
+    assert_eq!(host_state(), with_adapters);
     assert_eq!(std::fs::read_to_string("/proc/sys/net/rds/ib/max_unsignaled_wr").unwrap(), "7\n");
+
+    shell("rmmod rds_rdma");
+    run(SHORT_RUN).exits(0);
+    assert!(!host_state().iter().any(|name| name.contains("rdslab")), "{:?}", host_state());
+    shell("test $(cat /proc/sys/kernel/tainted) = 0");
 }
 
 fn a_lab_that_should_have_worked_is_no_skip() {

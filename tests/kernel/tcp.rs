@@ -1,15 +1,14 @@
 //! rds_tcp between two network namespaces.
 
 use nix::sys::signal::{Signal, kill};
-
-use rds_stress::record::FaultKind;
+use rds_stress::testing::FaultKind;
 
 use crate::ends::{COUNT, Endpoints};
 use crate::lab::{Counter, Lab};
 use crate::runner::{Test, tests};
 use crate::support::wait_until;
 
-pub const TESTS: &[Test] = tests![
+pub(crate) const TESTS: &[Test] = tests![
     messages_cross_on_ipv4: [RdsTcp],
     messages_cross_on_ipv6: [RdsTcp],
     the_paths_that_carried_traffic_are_counted_without_privilege: [RdsTcp],

@@ -2,14 +2,15 @@
 
 use std::sync::Once;
 
+use nix::sys::signal::{Signal, kill};
+use serde_json::Value;
+
 use crate::lab::shell;
 use crate::runner::{Test, tests};
 use crate::support::verbs::{End, Outcome};
 use crate::support::{released, start_program};
-use nix::sys::signal::{Signal, kill};
-use serde_json::Value;
 
-pub const TESTS: &[Test] = tests![
+pub(crate) const TESTS: &[Test] = tests![
     every_operation_and_queue_arrangement_moves_checked_data: [VerbsDevices],
     datagrams_fill_the_mtu_and_are_counted_at_both_ends: [VerbsDevices],
     the_default_datagram_fits_a_peer_with_a_smaller_mtu: [VerbsDevices],
@@ -46,7 +47,7 @@ const DEVICES: &str = "
 const BOTH_DEVICES: &str = "--from 192.0.2.1,198.51.100.1 --to 192.0.2.2,198.51.100.2";
 
 /// Makes the devices, unless an earlier test has.
-pub fn make_devices() {
+pub(crate) fn make_devices() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| shell(DEVICES));
 }

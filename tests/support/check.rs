@@ -6,7 +6,7 @@ use super::{Output, run};
 
 /// The record of a check, whose verdict must be that of the exit status.
 #[track_caller]
-pub fn record(output: Output) -> Value {
+pub(crate) fn record(output: Output) -> Value {
     let record: Value = serde_json::from_str(&output.stdout).unwrap();
     let status = record["status"].as_i64().unwrap();
     output.exits(status as i32);
@@ -17,11 +17,11 @@ pub fn record(output: Output) -> Value {
 }
 
 #[track_caller]
-pub fn check(options: &str) -> Value {
+pub(crate) fn check(options: &str) -> Value {
     record(run(&format!("check --json {options}")))
 }
 
 #[track_caller]
-pub fn assert_contains(value: &Value, part: &str) {
+pub(crate) fn assert_contains(value: &Value, part: &str) {
     assert!(value.to_string().contains(part), "no {part:?} in {value}");
 }

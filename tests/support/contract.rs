@@ -2,18 +2,14 @@
 
 use std::time::{Duration, Instant};
 
-use rds_stress::record::{SendError, TaskId};
-use rds_stress::stress::plan::Workload;
-use rds_stress::stress::transport::{
-    Cookie, Direction, Event, Operation, Outgoing, Rdma, Sent, Token, Transport,
+use rds_stress::testing::{
+    Arena, Cookie, Direction, KeyFlush, Moment, Operation, Outgoing, Rdma, SendError, Sent, Span, TaskId,
+    Token, Transport, TransportEvent, Workload,
 };
-use rds_stress::sys::arena::{Arena, Span};
-use rds_stress::sys::rds::KeyFlush;
-use rds_stress::sys::time::Moment;
 
 const LARGEST: usize = 5000;
 /// This is more than one read of a stream brings in.
-pub const REGION: Span = Span { offset: 8, len: 300_000 };
+pub(crate) const REGION: Span = Span { offset: 8, len: 300_000 };
 
 struct End<T> {
     transport: T,
@@ -24,13 +20,13 @@ struct End<T> {
 }
 
 /// Two ends of one task each, in one thread.
-pub struct Pair<T> {
+pub(crate) struct Pair<T> {
     ends: [End<T>; 2],
     clock: Box<dyn FnMut() -> Moment>,
 }
 
 impl<T: Transport> Pair<T> {
-    pub fn new(transports: [T; 2], clock: impl FnMut() -> Moment + 'static) -> Self {
+    pub(crate) fn new(transports: [T; 2], clock: impl FnMut() -> Moment + 'static) -> Self {
         let ends = transports.map(|transport| {
             let memory = Arena::new(2 * REGION.len).unwrap();
             End { transport, memory, blocked: false, messages: Vec::new(), completions: Vec::new() }
@@ -45,12 +41,14 @@ impl<T: Transport> Pair<T> {
         for end in &mut self.ends {
             end.transport.flush(&end.memory).unwrap();
             end.transport.wait(now, Moment::ZERO, &mut end.memory).unwrap();
-            let sink = |event: Event<'_>, _: &Arena| match event {
-                Event::Message { bytes, cookie, .. } => end.messages.push((bytes.to_vec(), cookie)),
-                Event::Completed(token, outcome) => end.completions.push((token, outcome)),
-                Event::Unblocked(_) => end.blocked = false,
-                Event::Unannounced(_) | Event::Reconnected(_) | Event::Queued(_) => {}
-                Event::Foreign(sender) => panic!("a message from {sender}"),
+            let sink = |event: TransportEvent<'_>, _: &Arena| match event {
+                TransportEvent::Message { bytes, cookie, .. } => end.messages.push((bytes.to_vec(), cookie)),
+                TransportEvent::Completed(token, outcome) => end.completions.push((token, outcome)),
+                TransportEvent::Unblocked(_) => end.blocked = false,
+                TransportEvent::Unannounced(_)
+                | TransportEvent::Reconnected(_)
+                | TransportEvent::Queued(_) => {}
+                TransportEvent::Foreign(sender) => panic!("a message from {sender}"),
             };
             end.transport.deliver(&mut end.memory, sink).unwrap();
         }
@@ -111,7 +109,7 @@ fn message(number: usize) -> Vec<u8> {
     (0..len).map(|at| (at + number) as u8).collect()
 }
 
-pub fn messages_arrive_whole_and_in_order(mut pair: Pair<impl Transport>) {
+pub(crate) fn messages_arrive_whole_and_in_order(mut pair: Pair<impl Transport>) {
     (0..300).for_each(|number| (0..2).for_each(|from| _ = pair.send(from, &message(number), None, None)));
     pair.run_until(|ends| ends.iter().all(|end| end.messages.len() >= 300));
     for end in &pair.ends {
@@ -120,7 +118,7 @@ pub fn messages_arrive_whole_and_in_order(mut pair: Pair<impl Transport>) {
     }
 }
 
-pub fn each_notified_send_completes_once(mut pair: Pair<impl Transport>) {
+pub(crate) fn each_notified_send_completes_once(mut pair: Pair<impl Transport>) {
     (0..50).for_each(|number| _ = pair.send(0, &message(number), None, Some(Token(number as u32))));
     pair.run_until(|ends| ends[0].completions.len() >= 50);
     pair.ends[0].completions.sort_by_key(|(token, _)| token.0);
@@ -128,7 +126,7 @@ pub fn each_notified_send_completes_once(mut pair: Pair<impl Transport>) {
     assert_eq!(pair.ends[1].messages.len(), 50);
 }
 
-pub fn rdma_moves_the_bytes_both_ways(mut pair: Pair<impl Transport>) {
+pub(crate) fn rdma_moves_the_bytes_both_ways(mut pair: Pair<impl Transport>) {
     let region = pair.offer(false);
     for (direction, source, period) in [(Direction::Read { fence: true }, 0, 251), (Direction::Write, 1, 241)]
     {
@@ -139,7 +137,7 @@ pub fn rdma_moves_the_bytes_both_ways(mut pair: Pair<impl Transport>) {
     }
 }
 
-pub fn keys_and_bounds_are_checked(mut pair: Pair<impl Transport>) {
+pub(crate) fn keys_and_bounds_are_checked(mut pair: Pair<impl Transport>) {
     let (write, refused) = (Direction::Write, Err(SendError::Remote));
     let region = pair.offer(false);
     pair.ends[1].memory.bytes_mut(REGION).fill(0xee);
@@ -154,6 +152,6 @@ pub fn keys_and_bounds_are_checked(mut pair: Pair<impl Transport>) {
     pair.ends[0].transport.release(once, KeyFlush::Lazy).expect("a region that is gone already is no error");
 }
 
-pub fn workload() -> Workload {
+pub(crate) fn workload() -> Workload {
     Workload { depth: 4, req_bytes: LARGEST as u32, ..Workload::default() }
 }

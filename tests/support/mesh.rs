@@ -8,23 +8,23 @@ use serde_json::Value;
 use crate::support::{BINARY, Output, Process, wait_until};
 
 /// A run that ends by count, and so does the same work on a machine of any speed.
-pub const BRIEF: [&str; 4] = ["--transport", "soft", "--count", "50"];
+pub(crate) const BRIEF: [&str; 4] = ["--transport", "soft", "--count", "50"];
 /// A run that does next to nothing until it is stopped.
-pub const ENDLESS: [&str; 6] = ["--transport", "soft", "--rate", "10", "-T", "10min"];
+pub(crate) const ENDLESS: [&str; 6] = ["--transport", "soft", "--rate", "10", "-T", "10min"];
 
 /// Takes the command that a chain of calls has built.
-pub fn start(command: &mut Command) -> Process {
+pub(crate) fn start(command: &mut Command) -> Process {
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     command.env_remove("RDS_STRESS_TRANSPORT");
     Process::spawn(std::mem::replace(command, Command::new("")))
 }
 
 #[track_caller]
-pub fn run(command: &mut Command) -> Output {
+pub(crate) fn run(command: &mut Command) -> Output {
     start(command).finish()
 }
 
-pub struct Results {
+pub(crate) struct Results {
     /// The start and summary of every run but the closing one.
     pub links: Vec<(Value, Value)>,
     pub verdict: Value,
@@ -33,7 +33,7 @@ pub struct Results {
 impl Results {
     /// Checks the shape that every result has.
     #[track_caller]
-    pub fn parse(text: &str) -> Self {
+    pub(crate) fn parse(text: &str) -> Self {
         let records = text.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
         let records = Vec::from_iter(records.filter(|record| record["type"] != "test"));
         let mut links = Vec::from_iter(records.chunks(2).map(|run| (run[0].clone(), run[1].clone())));
@@ -46,7 +46,7 @@ impl Results {
     }
 
     /// The runs that passed, or those that did not, as sorted names: `a-b`, or `a-b/2` for a rail.
-    pub fn names(&self, ok: bool) -> Vec<String> {
+    pub(crate) fn names(&self, ok: bool) -> Vec<String> {
         let name = |(start, _): &(Value, Value)| {
             let mut ends = ["from", "to"].map(|key| start["point"][key].as_str().unwrap());
             ends.sort_unstable();
@@ -61,13 +61,13 @@ impl Results {
 
 /// Namespaces for hosts 1, 2, ... at 192.0.2.1, .2, ..., on a bridge in the namespace of "host" 0.
 /// Nothing connects them to the machine's network.
-pub struct Network {
+pub(crate) struct Network {
     pub prefix: String,
     hosts: usize,
 }
 
 impl Network {
-    pub fn new(hosts: usize) -> Self {
+    pub(crate) fn new(hosts: usize) -> Self {
         static MADE: AtomicUsize = AtomicUsize::new(0);
         let prefix = format!("rds-mesh-{}-{}-", std::process::id(), MADE.fetch_add(1, Ordering::Relaxed));
         let network = Self { prefix, hosts };
@@ -87,24 +87,24 @@ impl Network {
         network
     }
 
-    pub fn name(&self, host: usize) -> String {
+    pub(crate) fn name(&self, host: usize) -> String {
         format!("{}{host}", self.prefix)
     }
 
     #[track_caller]
-    pub fn ip(&self, host: Option<usize>, line: &str) {
+    pub(crate) fn ip(&self, host: Option<usize>, line: &str) {
         let within = host.into_iter().flat_map(|host| ["-n".into(), self.name(host)]);
         run(Command::new("ip").args(within).args(line.split(' '))).exits(0);
     }
 
-    pub fn command(&self, host: usize, program: &str) -> Command {
+    pub(crate) fn command(&self, host: usize, program: &str) -> Command {
         let mut command = Command::new("ip");
         command.args(["netns", "exec", &self.name(host), program]);
         command
     }
 
     /// A mesh of all hosts, to which further options can be added.
-    pub fn mesh(&self) -> Command {
+    pub(crate) fn mesh(&self) -> Command {
         let mut mesh = Command::new(BINARY);
         mesh.args(["mesh", "--launcher", "ip netns exec {host}", "--launch-timeout", "2min", "--hosts"]);
         mesh.arg(format!("{0}[1-{1}]=192.0.2.[1-{1}]", self.prefix, self.hosts));
@@ -112,7 +112,7 @@ impl Network {
     }
 
     /// Drops every `nth` packet that `from` sends to `to`.
-    pub fn drop_packets(&self, from: usize, to: usize, nth: usize) {
+    pub(crate) fn drop_packets(&self, from: usize, to: usize, nth: usize) {
         let rules = format!(
             "add table ip loss; add chain ip loss input {{ type filter hook input priority 0; }}; \
              add rule ip loss input ip saddr 192.0.2.{from} numgen inc mod {nth} == 0 drop"
@@ -121,7 +121,7 @@ impl Network {
     }
 
     /// Waits until every host has an end, with its tether and a task.
-    pub fn wait_for_runs(&self) {
+    pub(crate) fn wait_for_runs(&self) {
         for host in 1..=self.hosts {
             let ours = || self.processes(host).iter().filter(|name| name.starts_with("rds-stress")).count();
             wait_until("the host has a tether and a task", || ours() >= 3);
@@ -129,7 +129,7 @@ impl Network {
     }
 
     /// The names of the processes in a namespace.
-    pub fn processes(&self, host: usize) -> Vec<String> {
+    pub(crate) fn processes(&self, host: usize) -> Vec<String> {
         let pids = run(Command::new("ip").args(["netns", "pids", &self.name(host)])).stdout;
         let name = |pid| std::fs::read_to_string(format!("/proc/{pid}/comm")).ok();
         pids.lines().filter_map(name).map(|name| name.trim().into()).collect()

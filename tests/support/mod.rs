@@ -4,32 +4,32 @@
 //! wait that passes [`TIMEOUT`] is a hang, and fails with all that the process has printed.
 #![allow(dead_code, reason = "each test binary uses its own part of this")]
 
-pub mod check;
-pub mod contract;
-pub mod mesh;
+pub(crate) mod check;
+pub(crate) mod contract;
+pub(crate) mod mesh;
 mod output;
 mod process;
-pub mod released;
-pub mod verbs;
+pub(crate) mod released;
+pub(crate) mod verbs;
 
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use nix::unistd::Pid;
-pub use output::Output;
-pub use process::Process;
+pub(crate) use output::Output;
+pub(crate) use process::Process;
 
-pub const BINARY: &str = env!("CARGO_BIN_EXE_rds-stress");
+pub(crate) const BINARY: &str = env!("CARGO_BIN_EXE_rds-stress");
 /// Only a hang may take this long, even on a slow and busy machine.
-pub const TIMEOUT: Duration = Duration::from_secs(300);
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(300);
 
 /// rds-stress with `arguments`, which are split at spaces.
-pub fn command(arguments: &str) -> Command {
+pub(crate) fn command(arguments: &str) -> Command {
     command_behind("", BINARY, arguments)
 }
 
 /// Any `program`, behind a `prefix` such as `ip netns exec left`, which may be empty.
-pub fn command_behind(prefix: &str, program: &str, arguments: &str) -> Command {
+pub(crate) fn command_behind(prefix: &str, program: &str, arguments: &str) -> Command {
     let mut words = prefix.split_whitespace().chain([program]).chain(arguments.split_whitespace());
     let mut command = Command::new(words.next().unwrap());
     command.args(words).env_remove("RDS_STRESS_TRANSPORT");
@@ -38,31 +38,31 @@ pub fn command_behind(prefix: &str, program: &str, arguments: &str) -> Command {
 }
 
 /// Starts rds-stress with a `--flow` for each of `flows`, which are not split.
-pub fn start_flows(arguments: &str, flows: &[&str]) -> Process {
+pub(crate) fn start_flows(arguments: &str, flows: &[&str]) -> Process {
     let mut command = command(arguments);
     command.args(flows.iter().flat_map(|flow| ["--flow", flow]));
     Process::spawn(command)
 }
 
-pub fn start(arguments: &str) -> Process {
+pub(crate) fn start(arguments: &str) -> Process {
     Process::spawn(command(arguments))
 }
 
-pub fn start_program(program: &str, arguments: &str) -> Process {
+pub(crate) fn start_program(program: &str, arguments: &str) -> Process {
     Process::spawn(command_behind("", program, arguments))
 }
 
-pub fn run(arguments: &str) -> Output {
+pub(crate) fn run(arguments: &str) -> Output {
     start(arguments).finish()
 }
 
 /// Whether tests are to write the files that they would otherwise compare with.
-pub fn is_blessing() -> bool {
+pub(crate) fn is_blessing() -> bool {
     std::env::var_os("RDS_STRESS_BLESS").is_some_and(|value| value == "1")
 }
 
 /// Asks `probe` until it has an answer, or until [`TIMEOUT`] has passed.
-pub fn poll<T>(mut probe: impl FnMut() -> Option<T>) -> Option<T> {
+pub(crate) fn poll<T>(mut probe: impl FnMut() -> Option<T>) -> Option<T> {
     let deadline = Instant::now() + TIMEOUT;
     loop {
         match probe() {
@@ -73,7 +73,7 @@ pub fn poll<T>(mut probe: impl FnMut() -> Option<T>) -> Option<T> {
 }
 
 #[track_caller]
-pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+pub(crate) fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     assert!(poll(|| holds().then_some(())).is_some(), "timed out waiting until {what}");
 }
 
@@ -84,17 +84,17 @@ fn stat(pid: Pid) -> Option<Vec<String>> {
 }
 
 /// A zombie does not count: it holds nothing, and waits only to be reaped.
-pub fn is_alive(pid: Pid) -> bool {
+pub(crate) fn is_alive(pid: Pid) -> bool {
     stat(pid).is_some_and(|fields| !matches!(fields[0].as_str(), "Z" | "X"))
 }
 
 /// Whether it runs only when nothing else wants the CPU: under `SCHED_IDLE`, or at nice 19.
-pub fn has_lowest_priority(pid: Pid) -> bool {
+pub(crate) fn has_lowest_priority(pid: Pid) -> bool {
     stat(pid).is_some_and(|fields| fields[38] == libc::SCHED_IDLE.to_string() || fields[16] == "19")
 }
 
 /// The living children of `parent`, by ascending id.
-pub fn children(parent: Pid) -> Vec<Pid> {
+pub(crate) fn children(parent: Pid) -> Vec<Pid> {
     let ids = std::fs::read_dir("/proc")
         .unwrap()
         .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());

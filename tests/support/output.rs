@@ -2,10 +2,10 @@
 
 use std::fmt;
 
-use rds_stress::record::{Event, Interval, Record, Start, Summary};
+use rds_stress::testing::{Event, Interval, Record, Start, Summary};
 
 #[derive(Clone, Debug)]
-pub struct Output {
+pub(crate) struct Output {
     pub command: String,
     /// The exit status, or minus the signal that killed it; none while it runs.
     pub status: Option<i32>,
@@ -15,65 +15,65 @@ pub struct Output {
 
 impl Output {
     #[track_caller]
-    pub fn exits(&self, status: i32) -> &Self {
+    pub(crate) fn exits(&self, status: i32) -> &Self {
         assert!(self.status == Some(status), "expected status {status} from {self}");
         self
     }
 
     /// Status 0 and an empty stderr.
     #[track_caller]
-    pub fn is_healthy(&self) -> &Self {
+    pub(crate) fn is_healthy(&self) -> &Self {
         assert!(self.exits(0).stderr.is_empty(), "expected an empty stderr from {self}");
         self
     }
 
     #[track_caller]
-    pub fn prints(&self, text: &str) -> &Self {
+    pub(crate) fn prints(&self, text: &str) -> &Self {
         assert!(self.stdout.contains(text), "expected '{text}' on stdout from {self}");
         self
     }
 
     #[track_caller]
-    pub fn complains(&self, text: &str) -> &Self {
+    pub(crate) fn complains(&self, text: &str) -> &Self {
         assert!(self.stderr.contains(text), "expected '{text}' on stderr from {self}");
         self
     }
 
     /// The columns of the `(average)` row: tsks, tx/s, rx/s, tx+rx, mbi, mbo, tx us/c, rtt, cpu.
     #[track_caller]
-    pub fn average(&self) -> Vec<f64> {
+    pub(crate) fn average(&self) -> Vec<f64> {
         let row = self.stdout.lines().find_map(|line| line.strip_suffix("  (average)"));
         let Some(row) = row else { panic!("expected an average from {self}") };
         row.split_whitespace().map(|column| column.parse().unwrap()).collect()
     }
 
     /// Stdout as JSON Lines. Any other line fails the test.
-    pub fn records(&self) -> Vec<Record> {
+    pub(crate) fn records(&self) -> Vec<Record> {
         let parse = |line| {
             serde_json::from_str(line).unwrap_or_else(|error| panic!("{error} in '{line}' from {self}"))
         };
         self.stdout.lines().map(parse).collect()
     }
 
-    pub fn starts(&self) -> Vec<Start> {
+    pub(crate) fn starts(&self) -> Vec<Start> {
         self.pick(|record| if let Record::Start(start) = record { Some(*start) } else { None })
     }
 
-    pub fn intervals(&self) -> Vec<Interval> {
+    pub(crate) fn intervals(&self) -> Vec<Interval> {
         self.pick(|record| if let Record::Interval(interval) = record { Some(*interval) } else { None })
     }
 
-    pub fn events(&self) -> Vec<Event> {
+    pub(crate) fn events(&self) -> Vec<Event> {
         self.pick(|record| if let Record::Event(event) = record { Some(event) } else { None })
     }
 
-    pub fn summaries(&self) -> Vec<Summary> {
+    pub(crate) fn summaries(&self) -> Vec<Summary> {
         self.pick(|record| if let Record::Summary(summary) = record { Some(*summary) } else { None })
     }
 
     /// The last record, which must be a summary.
     #[track_caller]
-    pub fn summary(&self) -> Summary {
+    pub(crate) fn summary(&self) -> Summary {
         let Some(Record::Summary(summary)) = self.records().pop() else {
             panic!("expected a summary as the last record from {self}")
         };

@@ -9,11 +9,11 @@ use std::time::Duration;
 
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
-use rds_stress::record::{Event, EventKind, Record};
+use rds_stress::testing::{Event, EventKind, Record};
 
 use super::{Output, children, poll};
 
-pub struct Process {
+pub(crate) struct Process {
     command: String,
     child: Child,
     stdout: Capture,
@@ -49,28 +49,28 @@ impl Capture {
 
 impl Process {
     /// Starts it in a process group of its own, as a shell would.
-    pub fn spawn(mut command: Command) -> Self {
+    pub(crate) fn spawn(mut command: Command) -> Self {
         let mut child =
             command.process_group(0).spawn().unwrap_or_else(|error| panic!("{command:?}: {error}"));
         let (stdout, stderr) = (Capture::new(child.stdout.take()), Capture::new(child.stderr.take()));
         Self { command: format!("{command:?}"), child, stdout, stderr, finished: false }
     }
 
-    pub fn pid(&self) -> Pid {
+    pub(crate) fn pid(&self) -> Pid {
         Pid::from_raw(self.child.id() as i32)
     }
 
-    pub fn signal(&self, signal: Signal) {
+    pub(crate) fn signal(&self, signal: Signal) {
         kill(self.pid(), signal).unwrap();
     }
 
     /// Signals it and all that it has forked, as a terminal does for Ctrl-C.
-    pub fn signal_group(&self, signal: Signal) {
+    pub(crate) fn signal_group(&self, signal: Signal) {
         killpg(self.pid(), signal).unwrap();
     }
 
     /// Its living children, then theirs.
-    pub fn descendants(&self) -> Vec<Pid> {
+    pub(crate) fn descendants(&self) -> Vec<Pid> {
         let (mut family, mut next) = (children(self.pid()), 0);
         while let Some(parent) = family.get(next) {
             family.extend(children(*parent));
@@ -79,12 +79,12 @@ impl Process {
         family
     }
 
-    pub fn is_running(&self) -> bool {
+    pub(crate) fn is_running(&self) -> bool {
         super::is_alive(self.pid())
     }
 
     /// What it has printed so far.
-    pub fn output(&self) -> Output {
+    pub(crate) fn output(&self) -> Output {
         Output {
             command: self.command.clone(),
             status: None,
@@ -95,7 +95,7 @@ impl Process {
 
     /// Waits until `find` finds something in the output.
     #[track_caller]
-    pub fn wait_for<T>(&self, what: &str, find: impl Fn(&Output) -> Option<T>) -> T {
+    pub(crate) fn wait_for<T>(&self, what: &str, find: impl Fn(&Output) -> Option<T>) -> T {
         let found = poll(|| {
             let ended = self.pipes_are_closed();
             find(&self.output()).map(Some).or(ended.then_some(None))
@@ -108,7 +108,7 @@ impl Process {
 
     /// Waits until `text` is on stdout or stderr.
     #[track_caller]
-    pub fn wait_for_text(&self, text: &str) {
+    pub(crate) fn wait_for_text(&self, text: &str) {
         self.wait_for(text, |output| {
             (output.stdout.contains(text) || output.stderr.contains(text)).then_some(())
         });
@@ -116,7 +116,7 @@ impl Process {
 
     /// Waits until an end that prints JSON has reported intervals without an exchange for `length` in a row.
     #[track_caller]
-    pub fn wait_for_silence(&self, length: Duration) {
+    pub(crate) fn wait_for_silence(&self, length: Duration) {
         self.wait_for("silence", |output| {
             let latest_first = output.intervals().into_iter().rev().map(|interval| interval.traffic);
             let silent = latest_first
@@ -127,7 +127,7 @@ impl Process {
 
     /// Waits for a passive end's ready line, or its record, and returns the control port.
     #[track_caller]
-    pub fn port(&self) -> u16 {
+    pub(crate) fn port(&self) -> u16 {
         self.wait_for("the ready line", |output| {
             let line = output.stdout.lines().next()?;
             match serde_json::from_str(line) {
@@ -146,7 +146,7 @@ impl Process {
     /// Waits until it has exited and its pipes have closed, which they do only once all that it
     /// forked has gone too.
     #[track_caller]
-    pub fn finish(mut self) -> Output {
+    pub(crate) fn finish(mut self) -> Output {
         let status = poll(|| self.pipes_are_closed().then(|| self.child.try_wait().unwrap()).flatten());
         let Some(status) = status else { panic!("timed out waiting for the end of {}", self.output()) };
         self.finished = true;

@@ -5,26 +5,26 @@ use serde_json::Value;
 use super::BINARY;
 
 /// Files and transcripts that release 3.0.0 wrote.
-pub const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/released");
+pub(crate) const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/released");
 
-pub fn binary() -> String {
+pub(crate) fn binary() -> String {
     std::env::var("RDS_STRESS_RELEASED").expect("RDS_STRESS_RELEASED must name a released binary")
 }
 
 /// The binaries at the two ends of a run.
-pub struct Programs {
+pub(crate) struct Programs {
     pub active: String,
     pub passive: String,
 }
 
 /// Ours as the active end. The released active end does not mark its option block, and so is served as the C tool.
-pub fn pairings() -> [Programs; 1] {
+pub(crate) fn pairings() -> [Programs; 1] {
     [Programs { active: BINARY.into(), passive: binary() }]
 }
 
 /// `new` has every field of `old` with the same value, at any depth. It may have more fields.
 #[track_caller]
-pub fn assert_keeps(new: &Value, old: &Value, path: &str) {
+pub(crate) fn assert_keeps(new: &Value, old: &Value, path: &str) {
     match (new, old) {
         (Value::Object(new), Value::Object(old)) => {
             for (key, old) in old {

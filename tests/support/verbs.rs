@@ -5,9 +5,9 @@ use serde_json::Value;
 use crate::support;
 use crate::support::{Output, Process};
 
-pub struct End(pub Process);
+pub(crate) struct End(pub Process);
 
-pub struct Outcome {
+pub(crate) struct Outcome {
     pub status: Option<i32>,
     pub records: Vec<Value>,
     output: Output,
@@ -15,23 +15,23 @@ pub struct Outcome {
 
 impl End {
     /// `prefix` is a command line that runs the program, such as `env A=B`.
-    pub fn start(prefix: &str, arguments: &str) -> Self {
+    pub(crate) fn start(prefix: &str, arguments: &str) -> Self {
         Self(Process::spawn(support::command_behind(prefix, support::BINARY, &format!("{arguments} --json"))))
     }
 
     /// A passive end and its port; 0 asks for a free one.
-    pub fn listen(address: &str, port: u16) -> (Self, u16) {
+    pub(crate) fn listen(address: &str, port: u16) -> (Self, u16) {
         let end = Self::start("", &format!("-r {address} -p {port}"));
         let port = end.0.port();
         (end, port)
     }
 
-    pub fn wait_for_traffic(&self) {
+    pub(crate) fn wait_for_traffic(&self) {
         self.0
             .wait_for("traffic", |output| output.intervals().into_iter().find(|row| row.traffic.rate > 0.0));
     }
 
-    pub fn finish(self) -> Outcome {
+    pub(crate) fn finish(self) -> Outcome {
         let output = self.0.finish();
         let records = output.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
         Outcome { status: output.status, records, output }
@@ -39,16 +39,16 @@ impl End {
 }
 
 impl Outcome {
-    pub fn of_type(&self, kind: &str) -> Vec<&Value> {
+    pub(crate) fn of_type(&self, kind: &str) -> Vec<&Value> {
         self.records.iter().filter(|record| record["type"] == kind).collect()
     }
 
-    pub fn summary(&self) -> &Value {
+    pub(crate) fn summary(&self) -> &Value {
         self.of_type("summary").pop().expect("there is always a summary")
     }
 
     #[track_caller]
-    pub fn assert_fails(&self, status: i32, words: &str) {
+    pub(crate) fn assert_fails(&self, status: i32, words: &str) {
         self.output.exits(status).complains(words);
     }
 }

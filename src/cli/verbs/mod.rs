@@ -4,20 +4,21 @@ mod options;
 
 use std::time::Duration;
 
-pub use options::Command;
+pub(crate) use options::Command;
 use options::{BwArgs, CommonArgs, ConnectArgs, FabricArgs, GatherArgs, LatArgs};
 
 use super::common::{Addresses, LoadArgs};
 use super::repeats;
-use crate::commands::verbs::{self, Options};
 use crate::control::ConnectOptions;
+use crate::failure::{Failure, Result, require, require_or};
 use crate::host::net;
+use crate::run::verbs;
+use crate::run::verbs::Options;
 use crate::session::client::Job;
 use crate::session::sweep::Axis;
 use crate::session::test::at_point;
 use crate::sys::verbs::MAX_GATHER;
-use crate::util::failure::{Failure, Result, require, require_or};
-use crate::util::units::doubling;
+use crate::units::doubling;
 use crate::verbs::launch;
 use crate::verbs::plan::{Gather, Kind, Method, Op, Plan, Wait};
 use crate::worker::Schedule;

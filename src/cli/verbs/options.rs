@@ -7,7 +7,7 @@ use crate::cli::common::{AddressArgs, LoadArgs, ResultArgs};
 use crate::host::net;
 use crate::session::sweep::{Axis, Keys};
 use crate::sys::verbs::MAX_GATHER;
-use crate::util::units::parse_number;
+use crate::units::parse_number;
 use crate::verbs::plan::{Method, Op, Plan, Wait};
 
 const BW_KEYS: Keys =
@@ -15,7 +15,7 @@ const BW_KEYS: Keys =
 const LAT_KEYS: Keys = &[&["size", "q", "size"], &["rate"], &["Q", "tos"]];
 
 #[derive(clap::Subcommand)]
-pub enum Command {
+pub(crate) enum Command {
     /// Streaming bandwidth
     #[command(args_override_self = true)]
     Bw(BwArgs),
@@ -31,7 +31,7 @@ pub enum Command {
 }
 
 #[derive(clap::Args)]
-pub struct BwArgs {
+pub(crate) struct BwArgs {
     /// The operation [default: write, or send with --ud or --srq]
     #[arg(long)]
     pub(super) op: Option<Op>,
@@ -88,7 +88,7 @@ pub struct BwArgs {
 }
 
 #[derive(clap::Args)]
-pub struct LatArgs {
+pub(crate) struct LatArgs {
     /// The operation
     #[arg(long, default_value = "read")]
     pub(super) op: Op,
@@ -121,7 +121,7 @@ pub struct LatArgs {
 }
 
 #[derive(clap::Args)]
-pub struct GatherArgs {
+pub(crate) struct GatherArgs {
     /// Bytes in a record, as a list in which FIRST..LAST doubles
     #[arg(short = 'q', long, value_name = "VALUES", default_value = "1..1k", value_parser = |text: &str| values(&[&["size"]], text))]
     pub(super) size: Axis,
@@ -178,7 +178,7 @@ pub struct GatherArgs {
 }
 
 #[derive(clap::Args)]
-pub struct ConnectArgs {
+pub(crate) struct ConnectArgs {
     /// Connections to open at once
     #[arg(short = 'n', long, value_name = "N", default_value = "100", value_parser = parse_number::<u32>)]
     pub(super) connections: u32,

@@ -6,7 +6,7 @@
 use serde_json::Value;
 
 use crate::record::Fields;
-use crate::util::units::parse_number;
+use crate::units::parse_number;
 
 /// How an option is given, and what the C tool takes where it is absent.
 #[derive(Clone, Copy, PartialEq)]
@@ -54,7 +54,7 @@ const WORKLOAD: [(Option<char>, &str, Argument); 29] = [
 const OTHER_VALUES: [char; 4] = ['r', 's', 'p', 'T'];
 const SUBCOMMANDS: [&str; 6] = ["check", "compare", "mesh", "report", "suite", "verbs"];
 
-pub enum SavedCommand {
+pub(crate) enum SavedCommand {
     Active(SavedWorkload),
     /// A passive end takes its workload from its peer.
     Passive,
@@ -63,14 +63,14 @@ pub enum SavedCommand {
 }
 
 #[derive(Clone, Default)]
-pub struct SavedWorkload {
+pub(crate) struct SavedWorkload {
     pub options: Fields,
     /// With `-z` the only row is the average.
     pub summary_only: bool,
 }
 
 impl SavedCommand {
-    pub fn find(words: &[&str]) -> Option<Self> {
+    pub(crate) fn find(words: &[&str]) -> Option<Self> {
         let mut words = words.iter().map(|word| word.trim_matches(['\'', '"', '`']));
         words.find(|word| {
             word.strip_suffix("rds-stress").is_some_and(|path| path.is_empty() || path.ends_with('/'))

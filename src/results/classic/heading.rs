@@ -39,7 +39,7 @@ enum Style {
 }
 
 #[derive(Default)]
-pub struct Headings {
+pub(crate) struct Headings {
     current: Option<String>,
     candidate: Option<(String, Style)>,
     /// Whether the line before had text on it.
@@ -48,7 +48,7 @@ pub struct Headings {
 
 impl Headings {
     /// Takes a line that is no part of a run's output.
-    pub fn read(&mut self, line: &str, words: &[&str]) {
+    pub(crate) fn read(&mut self, line: &str, words: &[&str]) {
         self.candidate.take_if(|(_, style)| *style == Style::Plain);
         let stands_alone = !std::mem::replace(&mut self.in_paragraph, true) && self.candidate.is_none();
         if words.len() > MOST_WORDS || line.len() > MOST_BYTES {
@@ -69,23 +69,23 @@ impl Headings {
         }
     }
 
-    pub fn read_blank_line(&mut self) {
+    pub(crate) fn read_blank_line(&mut self) {
         self.in_paragraph = false;
     }
 
     /// Says that `#` has turned out to be a prompt, so the line that began with it was a command.
-    pub fn forget_comment(&mut self) {
+    pub(crate) fn forget_comment(&mut self) {
         self.candidate.take_if(|(_, style)| *style == Style::Comment);
     }
 
     /// Says that a row has been read. Text between the rows of one table is no heading of the next.
-    pub fn forget_candidate(&mut self) {
+    pub(crate) fn forget_candidate(&mut self) {
         self.candidate = None;
         self.in_paragraph = true;
     }
 
     /// Says that a run begins here, and returns its heading.
-    pub fn confirm(&mut self) -> Option<&str> {
+    pub(crate) fn confirm(&mut self) -> Option<&str> {
         self.in_paragraph = true;
         self.current = self.candidate.take().map(|(text, _)| text).or(self.current.take());
         self.current.as_deref()

@@ -10,10 +10,10 @@ use super::message::{self, Stage};
 use super::row::{self, AVERAGE_TAG, COLUMNS, TableRow};
 use super::table::{Rows, Table};
 use super::{HEADING, prefix};
+use crate::failure::Result;
 use crate::record::Role;
 use crate::record::flow::MOST_FLOWS;
 use crate::results::collector::RunCollector;
-use crate::util::failure::Result;
 
 /// The key under which a run's host is kept in its point.
 const HOST: &str = "host";
@@ -25,7 +25,7 @@ const NOT_WHOLE: &str = "this row is not whole; skipped";
 const LONGEST_COMMAND: usize = 4096;
 
 #[derive(Default)]
-pub struct HostLog {
+pub(crate) struct HostLog {
     host: Option<String>,
     table: Table,
     has_had_table: bool,
@@ -52,7 +52,7 @@ struct HeldRow {
     numbers: Vec<f64>,
 }
 
-pub fn is_output_of_a_run(words: &[&str]) -> bool {
+pub(crate) fn is_output_of_a_run(words: &[&str]) -> bool {
     column_names_at(words).is_some()
         || words.contains(&AVERAGE_TAG)
         || row::at_end(words).is_some()
@@ -70,32 +70,32 @@ fn perfdata_in<'a>(words: &[&'a str]) -> Option<&'a str> {
 
 impl HostLog {
     /// The runs of several files are repeats, so the name of a file is not kept.
-    pub fn named(name: &str) -> Self {
+    pub(crate) fn named(name: &str) -> Self {
         Self { host: (!prefix::is_file_name(name)).then(|| name.into()), ..Self::default() }
     }
 
     /// Takes over the command line and the heading, which stand once above the lines of all hosts.
-    pub fn inherit(&mut self, unnamed: &mut Self) {
+    pub(crate) fn inherit(&mut self, unnamed: &mut Self) {
         if !self.table.is_open() {
             self.shared_workload.clone_from(&unnamed.workload);
             self.shared_heading = unnamed.headings.confirm().map(String::from);
         }
     }
 
-    pub fn has_had_table(&self) -> bool {
+    pub(crate) fn has_had_table(&self) -> bool {
         self.has_had_table
     }
 
-    pub fn has_error(&self) -> bool {
+    pub(crate) fn has_error(&self) -> bool {
         self.table.first_error.is_some()
     }
 
     /// Whether the current run owes a table.
-    pub fn has_begun_run(&self) -> bool {
+    pub(crate) fn has_begun_run(&self) -> bool {
         self.table.stage >= if self.has_error() { Stage::Announced } else { Stage::Connecting }
     }
 
-    pub fn read_line(&mut self, words: &[&str], runs: &mut RunCollector) -> Result<()> {
+    pub(crate) fn read_line(&mut self, words: &[&str], runs: &mut RunCollector) -> Result<()> {
         if words.is_empty() {
             self.headings.read_blank_line();
             return Ok(());
@@ -301,7 +301,7 @@ impl HostLog {
     }
 
     /// Makes a run of what has been read, although it has no table.
-    pub fn open_run(&mut self, runs: &RunCollector) {
+    pub(crate) fn open_run(&mut self, runs: &RunCollector) {
         self.table.first_line.get_or_insert(self.table.first_message.unwrap_or(runs.line));
     }
 
@@ -313,7 +313,7 @@ impl HostLog {
         }
     }
 
-    pub fn finish(mut self, runs: &mut RunCollector) {
+    pub(crate) fn finish(mut self, runs: &mut RunCollector) {
         self.release_row(runs);
         self.close_run(runs);
     }

@@ -5,11 +5,11 @@
 //! failure, and their wording is a stored format here. What other programs print decides nothing.
 
 use super::prefix::is_margin;
+use crate::failure::{Failure, FailureKind};
 use crate::record::Role;
-use crate::util::failure::{Failure, FailureKind};
 
 /// This tool begins each of its errors with this word.
-pub const TAG: &str = "rds-stress:";
+pub(crate) const TAG: &str = "rds-stress:";
 /// No logger puts more words than this before an error.
 const LONGEST_MARGIN: usize = 16;
 /// What follows these words is quoted, and is no error of the run.
@@ -61,7 +61,7 @@ const GREETINGS: [(&str, Stage, Option<Role>); 9] = [
 
 /// How far a run has come before its table.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Stage {
+pub(crate) enum Stage {
     #[default]
     Unseen,
     /// The program was started, but a passive end may never get a client.
@@ -70,14 +70,14 @@ pub enum Stage {
     Starting,
 }
 
-pub struct Greeting {
+pub(crate) struct Greeting {
     pub stage: Stage,
     pub role: Option<Role>,
     /// How many words come before it.
     pub margin: usize,
 }
 
-pub fn greeting_in(words: &[&str]) -> Option<Greeting> {
+pub(crate) fn greeting_in(words: &[&str]) -> Option<Greeting> {
     GREETINGS.iter().find_map(|&(text, stage, role)| {
         let length = text.split(' ').count();
         let at = words.windows(length).position(|window| window.iter().copied().eq(text.split(' ')))?;
@@ -91,7 +91,7 @@ pub fn greeting_in(words: &[&str]) -> Option<Greeting> {
 
 /// Recognises the error text of either tool. The first `margin` words of the run's own lines are a
 /// logger's, but it may have put them on stdout alone, or on stderr alone.
-pub fn error_in(words: &[&str], margin: usize) -> Option<Failure> {
+pub(crate) fn error_in(words: &[&str], margin: usize) -> Option<Failure> {
     let line = words.join(" ");
     let quoted_from = QUOTING.iter().filter_map(|mark| line.find(mark)).min();
     let said = &line[..quoted_from.unwrap_or(line.len())];
@@ -122,7 +122,7 @@ fn own_error(message: &str) -> Option<Failure> {
 }
 
 /// Recognises the counts of faults that this tool prints on stdout, unless all of them are zero.
-pub fn faults_in(line: &str) -> Option<Failure> {
+pub(crate) fn faults_in(line: &str) -> Option<Failure> {
     let counts = line.strip_prefix("found here:").or_else(|| line.strip_prefix("found at peer:"))?;
     counts.contains(|digit| ('1'..='9').contains(&digit)).then(|| Failure::new(format_args!("{line:.1000}")))
 }

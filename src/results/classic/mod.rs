@@ -20,14 +20,14 @@ use host_log::HostLog;
 
 use super::collector::RunCollector;
 use super::input::{ResultText, first_line};
-use crate::util::failure::Result;
+use crate::failure::Result;
 
 /// The key under which a run's heading is kept among its options.
-pub const HEADING: &str = "heading";
+pub(crate) const HEADING: &str = "heading";
 /// This bounds the memory that a file of ever new prefixes can take.
 const MOST_HOSTS: usize = 16_384;
 
-pub fn read(text: &mut ResultText, runs: &mut RunCollector) -> Result<()> {
+pub(crate) fn read(text: &mut ResultText, runs: &mut RunCollector) -> Result<()> {
     let mut log = Log::default();
     loop {
         let line = first_line(text.window(runs)?, runs)?;

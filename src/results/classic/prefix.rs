@@ -9,7 +9,7 @@ use crate::results::limits::NAME_BYTES;
 const FILE_ENDINGS: [&str; 3] = [".log", ".out", ".txt"];
 
 /// Takes `NAME:` out of a line, if it comes first or right after a time.
-pub fn split_host<'a>(words: &[&'a str]) -> Option<(&'a str, Vec<&'a str>)> {
+pub(crate) fn split_host<'a>(words: &[&'a str]) -> Option<(&'a str, Vec<&'a str>)> {
     let name_at = |at: usize| Some((at, name_in(words.get(at)?)?));
     let (at, name) = name_at(0).or_else(|| name_at(words.iter().position(|word| is_time(word))? + 1))?;
     Some((name, [&words[..at], &words[at + 1..]].concat()))
@@ -21,17 +21,17 @@ fn name_in(word: &str) -> Option<&str> {
     (is_name || name.parse::<Ipv6Addr>().is_ok()).then_some(name)
 }
 
-pub fn is_file_name(name: &str) -> bool {
+pub(crate) fn is_file_name(name: &str) -> bool {
     name.contains('/') || FILE_ENDINGS.iter().any(|ending| name.ends_with(ending))
 }
 
 /// Whether the words are such as a logger writes: they hold a time, or end in `:`, `]` or `|`.
-pub fn is_margin(words: &[&str]) -> bool {
+pub(crate) fn is_margin(words: &[&str]) -> bool {
     words.last().is_none_or(|last| last.ends_with([':', ']', '|'])) || words.iter().any(|word| is_time(word))
 }
 
 /// Whether a word holds a time of day, such as `9:41`. The port of an address has too many digits.
-pub fn is_time(word: &str) -> bool {
+pub(crate) fn is_time(word: &str) -> bool {
     let Some((hours, minutes)) = word.split_once(':') else { return false };
     hours.ends_with(|it: char| it.is_ascii_digit())
         && minutes.bytes().take_while(u8::is_ascii_digit).count() == 2

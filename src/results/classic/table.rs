@@ -2,10 +2,10 @@
 
 use super::message::Stage;
 use super::row::TableRow;
+use crate::failure::Failure;
 use crate::record::flow::{FlowInterval, FlowSummary};
 use crate::record::{Interval, Role, Start, Summary, Traffic};
 use crate::results::collector::RunCollector;
-use crate::util::failure::Failure;
 use crate::worker::Schedule;
 
 /// A pause in which fewer requests were due than this can be chance.
@@ -14,13 +14,13 @@ const FEWEST_MISSING_REQUESTS: f64 = 10.0;
 const HABITUAL_PAUSES: usize = 3;
 
 /// A row of totals, and the rows of the flows that it sums up.
-pub struct Rows {
+pub(crate) struct Rows {
     pub total: TableRow,
     pub flows: Vec<(String, TableRow)>,
 }
 
 #[derive(Default)]
-pub struct Table {
+pub(crate) struct Table {
     pub stage: Stage,
     /// The line of the first greeting or error.
     pub first_message: Option<usize>,
@@ -39,12 +39,12 @@ pub struct Table {
 
 impl Table {
     /// Whether rows are still to come.
-    pub fn is_open(&self) -> bool {
+    pub(crate) fn is_open(&self) -> bool {
         self.first_line.is_some() && self.average.is_none()
     }
 
     /// Adds the run to the file. Without an average or a failure it was cut off.
-    pub fn add_to(self, runs: &mut RunCollector) {
+    pub(crate) fn add_to(self, runs: &mut RunCollector) {
         let pauses = Pause::find_all(&self.intervals);
         let (rows, role) = (self.intervals.len(), self.start.role);
         runs.first_line = self.first_line;

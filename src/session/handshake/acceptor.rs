@@ -14,19 +14,19 @@ use socket2::Socket;
 
 use super::greeting::{ClientRequest, Greeting};
 use crate::control::{Peer, Stream};
+use crate::failure::{Context, Failure, Result};
 use crate::host::net;
 use crate::output::Reporter;
 use crate::record::{Event, EventKind};
 use crate::stress::plan::Route;
 use crate::sys::signals::Signals;
 use crate::sys::time::Moment;
-use crate::util::failure::{Context, Failure, Result};
-use crate::util::text::printable;
+use crate::text::printable;
 
 /// The most pending connections. When one more comes, an old one is dropped.
 const CAPACITY: usize = 256;
 
-pub struct Acceptor {
+pub(crate) struct Acceptor {
     listeners: Vec<Socket>,
     pub address: SocketAddr,
     /// Empty allows everyone.
@@ -43,14 +43,14 @@ struct Pending {
 }
 
 /// A connection that has shown itself to be a client.
-pub struct Client {
+pub(crate) struct Client {
     pub peer: Peer,
     pub request: ClientRequest,
 }
 
 impl Acceptor {
     /// Without an address it listens on all, IPv6 ones too if it can. Port 0 takes a free one.
-    pub fn open(address: Option<SocketAddr>, port: u16, allowed: Vec<IpNet>) -> Result<Self> {
+    pub(crate) fn open(address: Option<SocketAddr>, port: u16, allowed: Vec<IpNet>) -> Result<Self> {
         let wanted = net::with_port(address.unwrap_or((Ipv4Addr::UNSPECIFIED, 0).into()), port);
         let listener = net::listen(wanted).map_err(|error| match error.kind() {
             ErrorKind::AddrInUse => Failure::new(format!("port {port} is in use"))
@@ -68,13 +68,13 @@ impl Acceptor {
     }
 
     /// A forked server calls this, so that it holds no connection but its own client's.
-    pub fn close_in_child(&mut self) {
+    pub(crate) fn close_in_child(&mut self) {
         self.listeners.clear();
         self.pending_connections.clear();
     }
 
     /// Waits until there is a client, a signal has come, or the deadline has passed.
-    pub fn next_client(
+    pub(crate) fn next_client(
         &mut self,
         signals: &mut Signals,
         deadline: Moment,

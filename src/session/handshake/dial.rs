@@ -9,21 +9,21 @@ use nix::poll::{PollFd, PollFlags};
 
 use crate::control::channel::{GO, GO_JSON, GO_OURS, MAGIC};
 use crate::control::{ConnectOptions, Peer, Stream, wait};
+use crate::failure::{Failure, Result};
 use crate::host::net;
 use crate::output::Reporter;
 use crate::session::handshake::{block, json_options};
 use crate::stress::plan::{Plan, Route};
 use crate::sys::signals::Signals;
 use crate::sys::time::Moment;
-use crate::util::failure::{Failure, Result};
-use crate::util::text::printable;
-use crate::util::units::show_duration;
+use crate::text::printable;
+use crate::units::show_duration;
 
 /// A C passive end answers GO only when its tasks have touched all their buffers.
 const GO_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// `plan` is what a C peer is to run, and what ours ignores.
-pub fn dial(
+pub(crate) fn dial(
     connect: &ConnectOptions,
     plan: &Plan,
     signals: &mut Signals,

@@ -9,14 +9,14 @@ use crate::control::{self, channel};
 use crate::session::handshake::block::Block;
 use crate::session::handshake::{block, json_options};
 use crate::stress::plan::Route;
-use crate::wire::header;
+use crate::stress::wire::header;
 
 /// A C client starts its tasks, which touch all their buffers, before it sends GO.
 const GO_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// What a client wants.
 #[derive(Clone, Debug, PartialEq)]
-pub enum ClientRequest {
+pub(crate) enum ClientRequest {
     /// A C client's run. `go` is the byte that it waits to have echoed.
     Classic { block: Box<Block>, go: Option<u8> },
     /// Our own active end's first message.
@@ -24,7 +24,7 @@ pub enum ClientRequest {
 }
 
 #[derive(Debug, Default)]
-pub struct GreetingStep {
+pub(crate) struct GreetingStep {
     pub reply: Vec<u8>,
     /// A new time limit, from now.
     pub timeout: Option<Duration>,
@@ -32,7 +32,7 @@ pub struct GreetingStep {
 }
 
 #[derive(Clone, Debug, Default)]
-pub enum Greeting {
+pub(crate) enum Greeting {
     #[default]
     Block,
     Go(Box<Block>),
@@ -43,11 +43,15 @@ pub enum Greeting {
 
 impl Greeting {
     /// The time limit of a new connection. The option block follows at once, so this covers no round trip.
-    pub const FIRST_TIMEOUT: Duration = Duration::from_secs(9);
+    pub(crate) const FIRST_TIMEOUT: Duration = Duration::from_secs(9);
 
     /// Takes one step, if `input` is enough for it, and returns it with the bytes it used. An error
     /// says why the client is not a client.
-    pub fn advance(&mut self, input: &[u8], route: Route) -> Result<Option<(GreetingStep, usize)>, String> {
+    pub(crate) fn advance(
+        &mut self,
+        input: &[u8],
+        route: Route,
+    ) -> Result<Option<(GreetingStep, usize)>, String> {
         let mut step = GreetingStep::default();
         let used = match self {
             Self::Block => {

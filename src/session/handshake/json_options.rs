@@ -9,21 +9,21 @@ use super::block::{Body, SWITCHES, VERSION};
 use crate::stress::plan::{Plan, Route};
 
 /// Twenty times what the C tool sends.
-pub const MAX_LEN: usize = 16 * 1024;
+pub(crate) const MAX_LEN: usize = 16 * 1024;
 
 /// A C end neither knows nor echoes this key, so it tells two of our ends that they have met.
 const OUR_KEY: &str = "rds_stress_channel";
 
 /// Which tool an object says that it comes from. We answer a C end as the C tool would.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Author {
+pub(crate) enum Author {
     #[default]
     CTool,
     Ours,
 }
 
 /// Always has every key: a C passive end that misses an address sends to itself.
-pub fn encode(plan: &Plan, route: Route, connect_retries: u32, author: Author) -> Vec<u8> {
+pub(crate) fn encode(plan: &Plan, route: Route, connect_retries: u32, author: Author) -> Vec<u8> {
     let body = Body::new(plan, route, connect_retries);
     let workload = &plan.flows.first.workload;
     let v6 = |address: SocketAddr| match address.ip() {
@@ -75,7 +75,7 @@ pub fn encode(plan: &Plan, route: Route, connect_retries: u32, author: Author) -
 
 /// What we take from a peer's object. The rest is in the block already.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct JsonOptions {
+pub(crate) struct JsonOptions {
     pub disable_inq: Setting,
     pub always_bursty: Setting,
     pub sync_always_bursty: Setting,
@@ -83,7 +83,7 @@ pub struct JsonOptions {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Setting {
+pub(crate) enum Setting {
     /// The peer does not know the option.
     #[default]
     Unknown,
@@ -92,7 +92,7 @@ pub enum Setting {
 }
 
 impl JsonOptions {
-    pub fn apply_to(self, plan: &mut Plan) {
+    pub(crate) fn apply_to(self, plan: &mut Plan) {
         let workload = &mut plan.flows.first.workload;
         workload.disable_inq = self.disable_inq == Setting::On;
         workload.sync_always_bursty = self.sync_always_bursty == Setting::On;
@@ -100,7 +100,7 @@ impl JsonOptions {
     }
 
     /// An option of `plan` that the peer's answer shows it does not know.
-    pub fn lacks(self, plan: &Plan) -> Option<&'static str> {
+    pub(crate) fn lacks(self, plan: &Plan) -> Option<&'static str> {
         let workload = &plan.flows.first.workload;
         [
             (workload.disable_inq, self.disable_inq, "--disable-inq"),
@@ -113,7 +113,7 @@ impl JsonOptions {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum Error {
+pub(crate) enum Error {
     #[error("its JSON options claim {0} bytes, and the limit is {MAX_LEN}")]
     Length(i32),
     #[error("its JSON options are malformed: {0}")]
@@ -121,7 +121,7 @@ pub enum Error {
 }
 
 /// Returns the options at the start of `bytes` and their length, or `None` if more bytes are needed.
-pub fn decode(bytes: &[u8]) -> Result<Option<(JsonOptions, usize)>, Error> {
+pub(crate) fn decode(bytes: &[u8]) -> Result<Option<(JsonOptions, usize)>, Error> {
     let Some((prefix, rest)) = bytes.split_first_chunk() else { return Ok(None) };
     let claimed = i32::from_ne_bytes(*prefix);
     let len = usize::try_from(claimed).ok().filter(|len| *len <= MAX_LEN).ok_or(Error::Length(claimed))?;

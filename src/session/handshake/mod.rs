@@ -1,8 +1,8 @@
 //! The opening of a control connection, in which each end learns whether the other is the C tool
 //! or one of ours. Nothing that a client sends can cause a panic or hold up another client.
 
-pub mod acceptor;
+pub(crate) mod acceptor;
 pub mod block;
-pub mod dial;
-pub mod greeting;
-pub mod json_options;
+pub(crate) mod dial;
+pub(crate) mod greeting;
+pub(crate) mod json_options;

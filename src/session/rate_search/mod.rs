@@ -8,15 +8,15 @@ use std::time::Duration;
 
 use super::run_order::{NextRun, RunOrder};
 use super::sweep::RATE;
+use crate::failure::{Failure, FailureKind, Result, require, require_or};
 use crate::output::Reporter;
 use crate::record::search::{FoundRate, RateLimit, SearchStep};
 use crate::record::{Event, EventKind, Fields, Summary};
 use crate::results::fields;
 use crate::results::metric::Unit;
-use crate::results::run::Outcome;
+use crate::results::run::RunEnding;
 use crate::stats::sample::Percent;
-use crate::util::failure::{Failure, FailureKind, Result, require, require_or};
-use crate::util::text::plural;
+use crate::text::plural;
 
 /// After this many rates the search no longer looks for a higher one than has passed.
 const MOST_TRIALS: usize = 40;
@@ -163,7 +163,7 @@ impl Search {
 }
 
 /// A search for each point, one after the other.
-pub struct RateSearch {
+pub(crate) struct RateSearch {
     test: &'static str,
     /// The first is being searched.
     points: VecDeque<Fields>,
@@ -173,7 +173,7 @@ pub struct RateSearch {
 }
 
 impl RateSearch {
-    pub fn new(test: &'static str, points: Vec<Fields>, options: SearchOptions) -> Self {
+    pub(crate) fn new(test: &'static str, points: Vec<Fields>, options: SearchOptions) -> Self {
         Self { test, points: points.into(), search: Search::new(options), fruitless: Vec::new() }
     }
 
@@ -207,7 +207,7 @@ impl RunOrder for RateSearch {
     }
 
     fn finish_run(&mut self, summary: &Summary, reporter: &mut Reporter) -> Result<()> {
-        if !Outcome::of(summary).is_complete() {
+        if !RunEnding::of(summary).is_complete() {
             self.advance();
             return summary.verdict();
         }

@@ -3,9 +3,9 @@
 use std::net::SocketAddr;
 
 use super::{Backend, BoundSocket};
+use crate::failure::Result;
 use crate::record::connections::{ConnectionReport, KernelTables};
 use crate::record::{Buffers, Event, EventKind, Role};
-
 use crate::stress::plan::{Route, Workload};
 use crate::stress::task::TaskStart;
 use crate::stress::transport::rds::reset::{Resetter, Target};
@@ -13,16 +13,15 @@ use crate::stress::transport::rds::watch::ConnectionWatch;
 use crate::stress::transport::rds::{self, Completions, Kernel};
 use crate::supervisor::{ResetSource, Seen};
 use crate::sys::rds::Carrier;
-use crate::util::failure::Result;
 use crate::worker::WorkerPool;
 
-pub struct KernelBackend {
+pub(crate) struct KernelBackend {
     kernel: Kernel,
     workload: Workload,
 }
 
 impl KernelBackend {
-    pub fn probe(workload: &Workload, local: SocketAddr, peer: SocketAddr) -> Result<Self> {
+    pub(crate) fn probe(workload: &Workload, local: SocketAddr, peer: SocketAddr) -> Result<Self> {
         Ok(Self { kernel: Kernel::probe(workload, local, peer)?, workload: workload.clone() })
     }
 }

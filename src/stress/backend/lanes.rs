@@ -2,14 +2,14 @@
 
 use std::os::fd::BorrowedFd;
 
+use crate::failure::Result;
 use crate::record::connections::{ConnectionReport, KernelTables};
 use crate::supervisor::{ResetSource, Seen};
-use crate::util::failure::Result;
 use crate::worker::WorkerPool;
 
 /// A source for each type of service, of which there is at least one. Any of them watches all the
 /// connections between the two addresses, so only the first is asked what it has seen.
-pub struct Lanes(pub Vec<Box<dyn ResetSource>>);
+pub(crate) struct Lanes(pub Vec<Box<dyn ResetSource>>);
 
 impl ResetSource for Lanes {
     fn start(&mut self) {

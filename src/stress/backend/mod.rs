@@ -2,22 +2,22 @@
 //! reset it. All but the opening happens before the fork, so that what cannot work is a refusal.
 
 mod kernel;
-pub mod lanes;
+pub(crate) mod lanes;
 mod soft;
 
 use std::net::SocketAddr;
 
 use super::plan::{Route, TransportChoice, Workload};
 use super::task::TaskStart;
+use crate::failure::Result;
 use crate::record::{Buffers, Event, Role};
 use crate::supervisor::ResetSource;
-use crate::util::failure::Result;
 
 /// A task's bound socket. The task calls it after the fork, to open the transport and run on it.
-pub type BoundSocket = Box<dyn FnOnce(TaskStart<'_>) -> Result<()>>;
+pub(crate) type BoundSocket = Box<dyn FnOnce(TaskStart<'_>) -> Result<()>>;
 
 /// A transport that has been found able to carry a workload.
-pub trait Backend {
+pub(crate) trait Backend {
     /// The `transport` of the records.
     fn name(&self) -> &'static str;
 
@@ -42,7 +42,7 @@ pub trait Backend {
 }
 
 /// This never falls back to another transport than the workload names.
-pub fn probe(workload: &Workload, local: SocketAddr, peer: SocketAddr) -> Result<Box<dyn Backend>> {
+pub(crate) fn probe(workload: &Workload, local: SocketAddr, peer: SocketAddr) -> Result<Box<dyn Backend>> {
     Ok(match workload.transport {
         TransportChoice::Soft => Box::new(soft::SoftBackend(workload.clone())),
         TransportChoice::Rds | TransportChoice::RdsTcp | TransportChoice::RdsIb => {

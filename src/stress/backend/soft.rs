@@ -4,21 +4,20 @@ use std::net::SocketAddr;
 use std::os::fd::{AsFd, BorrowedFd};
 
 use super::{Backend, BoundSocket};
+use crate::failure::{Context, Result};
 use crate::record::{Buffers, Event, EventKind, Role};
 use crate::stress::plan::{Route, Workload};
 use crate::stress::task::TaskStart;
-
 use crate::stress::transport::soft;
 use crate::stress::transport::soft::connection::Connection;
 use crate::stress::transport::soft::remote_reset::ResetListener;
 use crate::supervisor::{ResetSource, Seen};
-use crate::util::failure::{Context, Result};
 use crate::worker::WorkerPool;
 
 /// The least memory that the kernel keeps for a TCP connection.
 const CONNECTION_BYTES: u64 = 16 * 1024;
 
-pub struct SoftBackend(pub Workload);
+pub(crate) struct SoftBackend(pub Workload);
 
 impl Backend for SoftBackend {
     fn name(&self) -> &'static str {

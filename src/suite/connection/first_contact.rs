@@ -1,13 +1,14 @@
 //! The first messages between two addresses, which wait for the connection that they cause.
 
-use super::flows::Flows;
+use super::streams::Streams;
 use super::{LOAD, TCP_FAMILIES, TIME_FOR_STALLS};
+use crate::lab::LinkTransport;
 use crate::record::Role;
 use crate::suite::contract::rdma::session::RECONNECT_TIMEOUT;
 use crate::suite::contract::support::{Endpoint, NETWORKS, TCP, case, payload};
-use crate::suite::{Case, CaseContext, Outcome, Transport};
+use crate::suite::{Case, CaseContext, Outcome};
 
-pub const CASES: &[Case] = &[
+pub(crate) const CASES: &[Case] = &[
     case(
         "first-contact-from-lower",
         TCP_FAMILIES,
@@ -48,10 +49,10 @@ pub const CASES: &[Case] = &[
 
 fn from_one_end(context: &CaseContext, first: Role) -> Outcome {
     let link = context.fresh_link()?;
-    let mut flows = Flows::new(context, &link)?;
-    flows.send(first)?;
-    flows.receive()?;
-    flows.exchange()
+    let mut streams = Streams::new(context, &link)?;
+    streams.send(first)?;
+    streams.receive()?;
+    streams.exchange()
 }
 
 fn from_both_ends(context: &CaseContext) -> Outcome {
@@ -65,7 +66,7 @@ fn from_both_ends(context: &CaseContext) -> Outcome {
     for (from, to) in [(0, 1), (1, 0)] {
         ends[to].expect_from(ends[from].address, &payload(from, 5000))?;
     }
-    Flows::connected(context, &link)?;
+    Streams::connected(context, &link)?;
     ends.iter().try_for_each(|end| end.expect_empty_queue())
 }
 
@@ -77,13 +78,13 @@ fn delayed(context: &CaseContext) -> Outcome {
     receiver.expect_empty_queue()?;
     link.set_up(Role::Passive)?;
     (0..10).try_for_each(|number| receiver.expect_from(sender.address, &payload(number, 5000)))?;
-    Flows::connected(context, &link)?;
+    Streams::connected(context, &link)?;
     receiver.expect_empty_queue()
 }
 
 fn cold(context: &CaseContext) -> Outcome {
     let link = context.fresh_link()?;
     // On RDMA, two ends that connect at once can reject each other for as long as the host is busy.
-    let direction = if context.transport == Transport::Rdma { "--one-way" } else { "" };
+    let direction = if context.transport == LinkTransport::Rdma { "--one-way" } else { "" };
     context.start_on(&link, &format!("{LOAD} --cold -t 4 --count 128 {direction}"))?.finish().map(drop)
 }

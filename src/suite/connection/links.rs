@@ -4,16 +4,16 @@
 
 use nix::net::if_::if_nametoindex;
 
-use super::flows::Flows;
 use super::resets::{Cause, reset};
 use super::start_load;
+use super::streams::Streams;
+use crate::lab::Namespace;
 use crate::record::Role;
-
 use crate::suite::contract::rdma::session::RECONNECT_TIMEOUT;
 use crate::suite::contract::support::{Pair, TCP, TIMEOUT, case};
-use crate::suite::{Case, CaseContext, Namespace, Outcome, expect, wait_until};
+use crate::suite::{Case, CaseContext, Outcome, expect, wait_until};
 
-pub const CASES: &[Case] = &[
+pub(crate) const CASES: &[Case] = &[
     case(
         "link-down",
         TCP,
@@ -46,13 +46,13 @@ pub const CASES: &[Case] = &[
 
 fn down(context: &CaseContext) -> Outcome {
     let link = context.fresh_link()?;
-    let mut flows = Flows::connected(context, &link)?;
+    let mut streams = Streams::connected(context, &link)?;
     link.set_down(Role::Active)?;
-    flows.send(Role::Active)?;
-    flows.send(Role::Passive)?;
+    streams.send(Role::Active)?;
+    streams.send(Role::Passive)?;
     link.set_up(Role::Active)?;
-    flows.receive()?;
-    flows.exchange()
+    streams.receive()?;
+    streams.exchange()
 }
 
 fn flaps(context: &CaseContext) -> Outcome {
@@ -70,7 +70,7 @@ fn flaps(context: &CaseContext) -> Outcome {
 fn namespace_deleted(context: &CaseContext) -> Outcome {
     let link = context.fresh_link()?;
     let mut run = start_load(context, &link, "")?;
-    let mut bystanders = Flows::connected(context, &context.link())?;
+    let mut bystanders = Streams::connected(context, &context.link())?;
     run.wait_for_traffic(RECONNECT_TIMEOUT)?;
     drop(link);
     bystanders.send(Role::Active)?;
@@ -80,13 +80,13 @@ fn namespace_deleted(context: &CaseContext) -> Outcome {
 
 fn namespace_destroyed(context: &CaseContext) -> Outcome {
     let (link, bystander) = (context.fresh_link()?, Pair::new(context)?);
-    let mut flows = Flows::connected(context, &link)?;
-    flows.send(Role::Passive)?;
+    let mut streams = Streams::connected(context, &link)?;
+    streams.send(Role::Passive)?;
     link.set_down(Role::Passive)?;
-    flows.send(Role::Active)?;
+    streams.send(Role::Active)?;
     // The higher address does not connect again, so no TCP socket is left to hold its namespace.
     reset(&link, Cause::At(Role::Active))?;
-    drop(flows);
+    drop(streams);
     link.active.namespace.into_iter().for_each(Namespace::delete);
     let device = link.device()?;
     wait_until(TIMEOUT, || {

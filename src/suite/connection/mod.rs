@@ -5,14 +5,15 @@
 //! sockets, which does the same every time, and one under the load of a verified run, which finds races.
 
 mod first_contact;
-mod flows;
 mod links;
 mod peers;
 mod resets;
+mod streams;
 
-use super::{Case, CaseContext, Link, Outcome, Run, Transport};
+use super::{Case, CaseContext, Outcome, Run};
+use crate::lab::{Link, LinkTransport};
 
-const TCP_FAMILIES: &[Transport] = &[Transport::Tcp, Transport::Tcp6];
+const TCP_FAMILIES: &[LinkTransport] = &[LinkTransport::Tcp, LinkTransport::Tcp6];
 
 /// The options of a run that goes on until it is stopped. Its requests have several fragments, so that a
 /// disturbance can come in the middle of one. TCP backs off during an outage, and a busy host prolongs that.
@@ -28,6 +29,6 @@ fn start_load(context: &CaseContext, link: &Link, options: &str) -> Outcome<Run>
     run.wait_until_measuring().map(|()| run)
 }
 
-pub fn cases() -> Vec<Case> {
+pub(crate) fn cases() -> Vec<Case> {
     [first_contact::CASES, peers::CASES, links::CASES, resets::CASES].concat()
 }

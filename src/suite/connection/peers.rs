@@ -3,13 +3,14 @@
 use nix::sys::signal::Signal;
 
 use super::{LOAD, start_load};
+use crate::lab::End;
 use crate::record::Role;
 use crate::suite::contract::rdma::session::RECONNECT_TIMEOUT;
 use crate::suite::contract::support::{CARRIERS, Endpoint, NETWORKS, Pair, TCP, case, payload};
-use crate::suite::{Case, CaseContext, End, Outcome};
+use crate::suite::{Case, CaseContext, Outcome};
 use crate::sys::rds::plain::Room;
 
-pub const CASES: &[Case] = &[
+pub(crate) const CASES: &[Case] = &[
     case(
         "peer-rebinds",
         CARRIERS,

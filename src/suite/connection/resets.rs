@@ -1,18 +1,17 @@
 //! Connections that are reset. On rds_tcp only the lower address, the passive end, connects again.
 
-use super::flows::Flows;
+use super::streams::Streams;
 use super::{TCP_FAMILIES, TIME_FOR_STALLS, start_load};
+use crate::lab::{End, Link};
 use crate::record::Role;
 use crate::stress::transport::rds::reset::{Resetter, Target};
 use crate::suite::contract::rdma::session::RECONNECT_TIMEOUT;
 use crate::suite::contract::support::{Endpoint, Layout, Pair, TCP, TIMEOUT, case, open, payload};
-use crate::suite::{
-    Case, CaseContext, End, Link, Outcome, Step, expect, expect_eq, precondition, wait_until,
-};
+use crate::suite::{Case, CaseContext, Outcome, Step, expect, expect_eq, precondition, wait_until};
 use crate::sys::rds::TcpPath;
 use crate::sys::rds::plain::Room;
 
-pub const CASES: &[Case] = &[
+pub(crate) const CASES: &[Case] = &[
     case(
         "reset-idle-at-lower",
         TCP_FAMILIES,
@@ -83,14 +82,14 @@ pub const CASES: &[Case] = &[
 ];
 
 #[derive(Clone, Copy)]
-pub enum Cause {
+pub(crate) enum Cause {
     /// As `--reset` does it at this end.
     At(Role),
     /// A write to a setting of the passive end's namespace, which cannot be undone.
     Sysctl,
 }
 
-pub fn reset(link: &Link, cause: Cause) -> Outcome {
+pub(crate) fn reset(link: &Link, cause: Cause) -> Outcome {
     let Cause::At(role) = cause else {
         let write = || std::fs::write("/proc/sys/net/rds/tcp/rds_tcp_sndbuf", "262144");
         return link.passive.within(write)?.succeeds("setting net.rds.tcp.rds_tcp_sndbuf");
@@ -113,7 +112,7 @@ fn paths(end: End) -> Outcome<Vec<TcpPath>> {
 
 fn idle(context: &CaseContext, cause: Cause) -> Outcome {
     let (link, bystander) = (context.fresh_link()?, Pair::new(context)?);
-    let mut flows = Flows::connected(context, &link)?;
+    let mut streams = Streams::connected(context, &link)?;
     let undisturbed = paths(context.passive)?;
     for _ in 0..2 {
         let old = paths(link.passive)?;
@@ -128,7 +127,7 @@ fn idle(context: &CaseContext, cause: Cause) -> Outcome {
             let expected = format!("{} new TCP connections replace the old ones", old.len());
             expect(is_back, expected, format_args!("{lower:?} at the lower address, and {higher:?}"))
         })?;
-        flows.exchange()?;
+        streams.exchange()?;
     }
     let remaining = paths(context.passive)?;
     let lost = undisturbed.iter().filter(|path| !remaining.contains(path));
@@ -197,10 +196,10 @@ fn advance_other_paths(context: &CaseContext, link: &Link, pair: &Pair) -> Outco
 
 fn unacknowledged_on_many_paths(context: &CaseContext) -> Outcome {
     let link = context.impaired_link("")?;
-    let mut flows = Flows::connected(context, &link)?;
+    let mut streams = Streams::connected(context, &link)?;
     link.netem("loss 100%")?;
-    flows.send(Role::Passive)?;
-    flows.send(Role::Active)?;
+    streams.send(Role::Passive)?;
+    streams.send(Role::Active)?;
     // Both ends reset, since neither can tell the other.
     reset(&link, Cause::At(Role::Active))?;
     reset(&link, Cause::At(Role::Passive))?;
@@ -210,14 +209,14 @@ fn unacknowledged_on_many_paths(context: &CaseContext) -> Outcome {
         let socket = open(end)?;
         wait_until(RECONNECT_TIMEOUT, || {
             let queued = [Layout::Ipv4.unsent(&socket)?, Layout::Ipv4.unacknowledged(&socket)?].concat();
-            let own = queued.iter().filter(|message| flows.has_port(message.local.port()));
+            let own = queued.iter().filter(|message| streams.has_port(message.local.port()));
             expect_eq("the number of messages that wait to be acknowledged", own.count(), 0)
         })?;
     }
-    flows.set_timeouts(TIMEOUT / 4)?;
-    flows.receive()?;
-    flows.set_timeouts(TIMEOUT)?;
-    flows.exchange()
+    streams.set_timeouts(TIMEOUT / 4)?;
+    streams.receive()?;
+    streams.set_timeouts(TIMEOUT)?;
+    streams.exchange()
 }
 
 fn loaded(context: &CaseContext, cause: Cause) -> Outcome {

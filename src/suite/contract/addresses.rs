@@ -10,14 +10,13 @@ use super::support::{
     BOTH_FAMILIES, CARRIERS, Endpoint, KERNEL, LOOPBACK, Pair, TCP, case, has_ipv6, make_contact, open,
     unrouted, with_errno,
 };
-use crate::suite::{
-    Case, CaseContext, End, Link, Outcome, Step, Transport, expect, expect_eq, expect_error, skip,
-};
+use crate::lab::{End, Link, LinkTransport};
+use crate::suite::{Case, CaseContext, Outcome, Step, expect, expect_eq, expect_error, skip};
 use crate::sys::rds::abi::{AF_RDS, SOL_RDS, option};
 use crate::sys::rds::plain::{Outgoing, SocketName};
 use crate::sys::rds::{Carrier, Flavour};
 
-pub const CASES: &[Case] = &[
+pub(crate) const CASES: &[Case] = &[
     case(
         "socket-type",
         LOOPBACK,
@@ -45,7 +44,7 @@ pub const CASES: &[Case] = &[
     ),
     case(
         "bind-foreign-address",
-        &[Transport::Tcp, Transport::Tcp6],
+        &[LinkTransport::Tcp, LinkTransport::Tcp6],
         bind_foreign_address,
         "Bind refuses an address that no transport serves.",
     )
@@ -83,7 +82,7 @@ pub const CASES: &[Case] = &[
     ),
     case(
         "link-local",
-        &[Transport::Tcp6],
+        &[LinkTransport::Tcp6],
         link_local,
         "Link-local addresses work with their scope, and only on their own link.",
     )
@@ -133,7 +132,7 @@ fn socket_type(context: &CaseContext) -> Outcome {
 fn bind_free_port(context: &CaseContext) -> Outcome {
     let (mut sockets, mut ports) = (Vec::new(), BTreeSet::from([0, 1]));
     // Among 600 ports that are drawn at random, two are nearly always the same.
-    for _ in 0..if context.transport == Transport::Loopback { 600 } else { 20 } {
+    for _ in 0..if context.transport == LinkTransport::Loopback { 600 } else { 20 } {
         let socket = Endpoint::new(context, context.active)?;
         let port = socket.address.port();
         expect_eq("the socket's name", socket.local_name(), Ok(context.active.at_port(port).into()))?;

@@ -10,7 +10,7 @@ use crate::suite::{Case, CaseContext, Outcome, Step, expect, expect_error};
 use crate::sys::rds::plain::{Outgoing, Room};
 use crate::sys::time::Moment;
 
-pub const CASES: &[Case] = &[
+pub(crate) const CASES: &[Case] = &[
     case(
         "receive-nonblocking",
         LOOPBACK,

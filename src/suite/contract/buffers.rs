@@ -8,7 +8,7 @@ use super::support::{
 };
 use crate::suite::{Case, CaseContext, Outcome, Step, expect_eq, expect_error, skip, wait_until};
 
-pub const CASES: &[Case] = &[
+pub(crate) const CASES: &[Case] = &[
     case(
         "default-buffers",
         LOOPBACK,

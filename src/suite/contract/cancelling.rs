@@ -5,13 +5,14 @@ use std::net::SocketAddr;
 use nix::errno::Errno;
 
 use super::support::{CARRIERS, Endpoint, LOOPBACK, Pair, Stalled, TCP, case, open, payload, unrouted};
-use crate::suite::{Case, CaseContext, Outcome, Step, Transport, expect_error};
+use crate::lab::LinkTransport;
+use crate::suite::{Case, CaseContext, Outcome, Step, expect_error};
 use crate::sys::rds::abi::{SOL_RDS, option};
 
-pub const CASES: &[Case] = &[
+pub(crate) const CASES: &[Case] = &[
     case(
         "cancel-frees-room",
-        &[Transport::Tcp, Transport::Tcp6],
+        &[LinkTransport::Tcp, LinkTransport::Tcp6],
         frees_room,
         "A cancel frees the room of the messages to one address and port, and of no others.",
     )

@@ -13,17 +13,18 @@ use nix::poll::{PollFlags, PollTimeout};
 use super::support::{
     Endpoint, NETWORKS, Pair, TCP, TIMEOUT, Wait, Watch, case, payload, readiness, with_sleeper,
 };
+use crate::lab::LinkTransport;
 use crate::suite::{
-    Case, CaseContext, Outcome, Step, Transport, expect, expect_eq, expect_error, fail, precondition,
-    wait_until,
+    Case, CaseContext, Outcome, Step, expect, expect_eq, expect_error, fail, precondition, wait_until,
 };
 use crate::sys::rds::Flavour;
 use crate::sys::rds::abi::{SOL_RDS, cmsg, option};
 use crate::sys::rds::plain::{ControlMessage, Outgoing, Room};
 
-const BOTH_FAMILIES: &[Transport] = &[Transport::Tcp, Transport::Tcp6, Transport::Rdma, Transport::Rdma6];
+const BOTH_FAMILIES: &[LinkTransport] =
+    &[LinkTransport::Tcp, LinkTransport::Tcp6, LinkTransport::Rdma, LinkTransport::Rdma6];
 
-pub const CASES: &[Case] = &[
+pub(crate) const CASES: &[Case] = &[
     case(
         "congestion-limits",
         BOTH_FAMILIES,

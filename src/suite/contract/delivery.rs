@@ -5,11 +5,12 @@ use std::thread;
 use nix::poll::PollFlags;
 
 use super::support::{CARRIERS, Endpoint, KERNEL, LOOPBACK, Pair, TCP, case, expect_bytes, joined, payload};
-use crate::suite::{Case, CaseContext, Outcome, Stop, Transport, expect, expect_eq};
+use crate::lab::LinkTransport;
+use crate::suite::{Case, CaseContext, Outcome, Stop, expect, expect_eq};
 use crate::sys::arena::page_size;
 use crate::sys::rds::plain::Room;
 
-pub const CASES: &[Case] = &[
+pub(crate) const CASES: &[Case] = &[
     case(
         "both-directions",
         KERNEL,
@@ -69,7 +70,7 @@ pub const CASES: &[Case] = &[
     ),
     case(
         "several-addresses",
-        &[Transport::Loopback, Transport::Tcp],
+        &[LinkTransport::Loopback, LinkTransport::Tcp],
         several_addresses,
         "A socket that sends to two addresses in turn reaches each.",
     ),

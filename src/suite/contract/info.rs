@@ -10,18 +10,18 @@ use super::support::{
     BOTH_FAMILIES, CARRIERS, Endpoint, KERNEL, LOOPBACK, Layout, Pair, Stalled, TCP, TIMEOUT, case, joined,
     payload, ping_responder, unrouted,
 };
+use crate::lab::LinkTransport;
 use crate::suite::{
-    Case, CaseContext, Outcome, Step, Transport, expect, expect_eq, expect_error, fail, precondition, skip,
-    wait_until,
+    Case, CaseContext, Outcome, Step, expect, expect_eq, expect_error, fail, precondition, skip, wait_until,
 };
 use crate::sys::arena::page_size;
 use crate::sys::rds::abi::{SOL_RDS, option};
 use crate::sys::rds::plain::UNTOUCHED;
 use crate::sys::rds::{Carrier, Counter, Flavour};
 
-const BOTH_TCP: &[Transport] = &[Transport::Tcp, Transport::Tcp6];
+const BOTH_TCP: &[LinkTransport] = &[LinkTransport::Tcp, LinkTransport::Tcp6];
 
-pub const CASES: &[Case] = &[
+pub(crate) const CASES: &[Case] = &[
     case(
         "info-buffer",
         LOOPBACK,
@@ -76,7 +76,7 @@ pub const CASES: &[Case] = &[
     .lab_only(),
     case(
         "info-ib-connections",
-        &[Transport::Rdma, Transport::Rdma6],
+        &[LinkTransport::Rdma, LinkTransport::Rdma6],
         ib_connections,
         "Both ends list their IB connection, with each other's GIDs and with its capacities.",
     ),

@@ -39,6 +39,6 @@ const TOPICS: &[&[Case]] = &[
     tos::CASES,
 ];
 
-pub fn cases() -> Vec<Case> {
+pub(crate) fn cases() -> Vec<Case> {
     [TOPICS.concat(), rdma::cases()].concat()
 }

@@ -6,7 +6,7 @@ use super::support::{CARRIERS, Endpoint, KERNEL, LOOPBACK, Pair, TIMEOUT, case, 
 use crate::suite::{Case, CaseContext, Outcome, expect, wait_until};
 use crate::sys::rds::Flavour;
 
-pub const CASES: &[Case] = &[
+pub(crate) const CASES: &[Case] = &[
     case(
         "ping",
         KERNEL,

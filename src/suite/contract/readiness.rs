@@ -7,10 +7,11 @@ use super::support::{
     CARRIERS, Endpoint, LOOPBACK, NETWORKS, Pair, Stalled, TCP, TIMEOUT, Wait, Watch, case, payload,
     readiness, with_sleeper,
 };
-use crate::suite::{Case, CaseContext, Outcome, Step, Transport, expect_eq};
+use crate::lab::LinkTransport;
+use crate::suite::{Case, CaseContext, Outcome, Step, expect_eq};
 use crate::sys::rds::plain::{Outgoing, Room};
 
-pub const CASES: &[Case] = &[
+pub(crate) const CASES: &[Case] = &[
     case(
         "poll-states",
         CARRIERS,
@@ -159,7 +160,7 @@ fn arrival_wakes_all(context: &CaseContext) -> Outcome {
 
 fn acknowledgements(context: &CaseContext) -> Outcome {
     // Over a veth pair the acknowledgement would come before sendmsg returns, and nobody would wait.
-    let delayed = (context.transport == Transport::Tcp).then(|| context.impaired_link("")).transpose()?;
+    let delayed = (context.transport == LinkTransport::Tcp).then(|| context.impaired_link("")).transpose()?;
     let pair = Pair::on(context, delayed.as_deref().unwrap_or(&context.link()))?;
     delayed.iter().try_for_each(|link| link.netem("delay 1ms"))?;
     let message = payload(0, 4096);

@@ -12,7 +12,7 @@ use crate::sys::rds::abi::{SOL_RDS, cmsg, option};
 use crate::sys::rds::plain::{ControlMessage, MsgFlags, Room, SocketName};
 use crate::sys::rds::{Batch, Flavour, ReadMode};
 
-pub const CASES: &[Case] = &[
+pub(crate) const CASES: &[Case] = &[
     case(
         "peek",
         CARRIERS,

@@ -9,7 +9,7 @@ use crate::sys::rds::Flavour;
 use crate::sys::rds::abi::{SOL_RDS, option};
 use crate::sys::rds::plain::Outgoing;
 
-pub const CASES: &[Case] = &[
+pub(crate) const CASES: &[Case] = &[
     case("gather", CARRIERS, gather, "Any list of buffers is sent as one message."),
     case(
         "send-flags",

@@ -14,7 +14,7 @@ use crate::sys::rds::abi::{SOL_RDS, cmsg, option};
 use crate::sys::rds::plain::{Incoming, MsgFlags, Room};
 use crate::sys::time::Moment;
 
-pub const CASES: &[Case] = &[
+pub(crate) const CASES: &[Case] = &[
     case(
         "timestamp",
         CARRIERS,

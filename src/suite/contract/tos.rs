@@ -4,10 +4,11 @@ use nix::errno::Errno;
 use nix::poll::PollFlags;
 
 use super::support::{Endpoint, LOOPBACK, Layout, NETWORKS, Pair, TCP, case, open};
-use crate::suite::{Case, CaseContext, Outcome, Step, Transport, expect, expect_eq, expect_error};
+use crate::lab::LinkTransport;
+use crate::suite::{Case, CaseContext, Outcome, Step, expect, expect_eq, expect_error};
 use crate::sys::rds::Flavour;
 
-pub const CASES: &[Case] = &[
+pub(crate) const CASES: &[Case] = &[
     case(
         "tos-without-transport",
         LOOPBACK,
@@ -23,7 +24,7 @@ pub const CASES: &[Case] = &[
     ),
     case(
         "tos-connection",
-        &[Transport::Rdma],
+        &[LinkTransport::Rdma],
         connection,
         "On IB the type of service is set once, and its messages take a connection of their own.",
     )

@@ -5,13 +5,14 @@ use nix::errno::Errno;
 use nix::poll::PollFlags;
 
 use super::support::{Endpoint, Pair, Stalled, TCP, Wait, Watch, case, payload, readiness, with_sleeper};
-use crate::suite::{Case, CaseContext, Outcome, Step, Transport, expect_eq, expect_error, fail, skip};
+use crate::lab::LinkTransport;
+use crate::suite::{Case, CaseContext, Outcome, Step, expect_eq, expect_error, fail, skip};
 use crate::sys::arena::page_size;
 use crate::sys::rds::abi::{SOL_RDS, cmsg};
 use crate::sys::rds::plain::{Incoming, Outgoing, Room};
 use crate::sys::rds::{Ancillary, Flavour, ancillaries};
 
-pub const CASES: &[Case] = &[
+pub(crate) const CASES: &[Case] = &[
     case(
         "zero-copy",
         TCP,
@@ -39,7 +40,7 @@ pub const CASES: &[Case] = &[
     ),
     case(
         "zero-copy-unsupported",
-        &[Transport::Loopback, Transport::Rdma],
+        &[LinkTransport::Loopback, LinkTransport::Rdma],
         unsupported,
         "A zero-copy send is refused on transports other than TCP.",
     ),

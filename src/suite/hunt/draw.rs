@@ -4,9 +4,9 @@
 use fastrand::Rng;
 
 use super::trial::{Length, NETEM, RESETS, SMALLEST_MESSAGE, Setting, Trial};
+use crate::lab::LinkTransport;
 use crate::stress::plan::{Share, Sizes, Workload};
-use crate::suite::Transport;
-use crate::wire::header;
+use crate::stress::wire::header;
 
 /// About what one end sends in a trial, and the most that one of its tasks has in flight.
 const TRIAL_BYTES: u32 = 3 << 20;
@@ -31,11 +31,11 @@ pub struct Disturbances {
     pub resets: bool,
 }
 
-pub fn draw(rng: &mut Rng, transport: Transport, allowed: Disturbances) -> Trial {
+pub fn draw(rng: &mut Rng, transport: LinkTransport, allowed: Disturbances) -> Trial {
     let mut draft = Draft { rng, settings: Vec::new() };
     let request = draft.requests();
     let ack = if draft.chance(20) { draft.number("-a", SMALLEST_MESSAGE, Draft::size) } else { 0 };
-    let has_rdma = matches!(transport, Transport::Rdma | Transport::Rdma6 | Transport::Soft);
+    let has_rdma = matches!(transport, LinkTransport::Rdma | LinkTransport::Rdma6 | LinkTransport::Soft);
     let region = if has_rdma && draft.chance(65) { draft.rdma() } else { 0 };
     let exchange = request + ack + region;
     let tasks = if draft.chance(40) { draft.number("-t", 2, |draft| draft.one_of([2, 2, 3, 4])) } else { 1 };
@@ -46,7 +46,7 @@ pub fn draw(rng: &mut Rng, transport: Transport, allowed: Disturbances) -> Trial
     draft.maybe(30, Setting::flag("-o"));
     draft.maybe(15, Setting::text("--use-cong-monitor", "0"));
     draft.maybe(10, Setting::flag("--always-bursty"));
-    if region > 0 || matches!(transport, Transport::Tcp | Transport::Tcp6 | Transport::Soft) {
+    if region > 0 || matches!(transport, LinkTransport::Tcp | LinkTransport::Tcp6 | LinkTransport::Soft) {
         draft.maybe(25, Setting::flag("--async"));
     }
     if has_rdma {

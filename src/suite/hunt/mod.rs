@@ -3,26 +3,27 @@
 //! A finding does not end the hunt, and failures that it explains are only counted. Kernels have known bugs
 //! around resets, so disturbed trials get a bounded share of the time and cannot crowd out the others.
 
-pub mod draw;
+pub(crate) mod draw;
 mod runner;
-pub mod shrink;
-pub mod trial;
+pub(crate) mod shrink;
+pub(crate) mod trial;
 
 use std::time::Duration;
 
 use fastrand::Rng;
-pub use runner::Runner;
-use runner::{FailedRun, Symptom, Target, TrialResult};
+pub(crate) use runner::Runner;
+use runner::{FailedRun, FailureClass, Target, TrialResult};
 use shrink::Answer;
 use trial::Trial;
 
-use super::{Outcome, Stop, Transport};
+use super::{Outcome, Stop};
+use crate::failure::{Failure, Result};
+use crate::lab::LinkTransport;
 use crate::record::kernel_log::KernelLog;
 use crate::record::test::Reproduction;
 use crate::session::Endpoint;
 use crate::sys::time::Moment;
-use crate::util::failure::{Failure, Result};
-use crate::util::text::plural;
+use crate::text::plural;
 
 /// One failure is shrunk for at most this long, or for a tenth of the hunt if that is more.
 const SHRINK_TIME: Duration = Duration::from_secs(60);
@@ -34,14 +35,14 @@ const CALM_SHARE: f64 = 0.25;
 const DISTURBED_SHARE: f64 = 0.4;
 
 #[derive(Clone, Copy)]
-pub struct HuntOptions {
+pub(crate) struct HuntOptions {
     pub duration: Duration,
     pub seed: u32,
     pub fail_fast: bool,
 }
 
 /// A finding, or what became of a transport that has none.
-pub struct HuntResult {
+pub(crate) struct HuntResult {
     /// `hunt/transport/symptom`, or `hunt/transport/runs`.
     pub name: String,
     pub proves: String,
@@ -63,7 +64,7 @@ struct ShrunkFailure {
 
 /// The hunt on one transport.
 struct Track {
-    transport: Transport,
+    transport: LinkTransport,
     target: Outcome<Target>,
     runs: u64,
     time: Duration,
@@ -71,7 +72,7 @@ struct Track {
     findings: Vec<ShrunkFailure>,
 }
 
-pub struct Hunt<'a> {
+pub(crate) struct Hunt<'a> {
     runner: Runner<'a>,
     options: HuntOptions,
     tracks: Vec<Track>,
@@ -80,10 +81,10 @@ pub struct Hunt<'a> {
 }
 
 impl<'a> Hunt<'a> {
-    pub fn new(
+    pub(crate) fn new(
         mut runner: Runner<'a>,
         options: HuntOptions,
-        transports: &[Transport],
+        transports: &[LinkTransport],
         end: &mut Endpoint,
     ) -> Self {
         let mut tracks = Vec::new();
@@ -104,7 +105,7 @@ impl<'a> Hunt<'a> {
     }
 
     /// The transports take turns. Whatever was found stays in [`Self::results`] if this fails.
-    pub fn run(&mut self, end: &mut Endpoint) -> Result<()> {
+    pub(crate) fn run(&mut self, end: &mut Endpoint) -> Result<()> {
         let HuntOptions { duration, seed, fail_fast } = self.options;
         let (began, mut rng, mut disturbed) = (Moment::now(), Rng::with_seed(seed.into()), Duration::ZERO);
         for index in (0..self.tracks.len()).cycle() {
@@ -171,7 +172,7 @@ impl<'a> Hunt<'a> {
                     run = again;
                     Answer::Reproduced
                 }
-                Ok(TrialResult::Failed(other)) if other.symptom == Symptom::KernelReport => {
+                Ok(TrialResult::Failed(other)) if other.symptom == FailureClass::KernelReport => {
                     stray_report.get_or_insert((trial.clone(), other));
                     Answer::NotReproduced
                 }
@@ -196,7 +197,7 @@ impl<'a> Hunt<'a> {
         }
     }
 
-    pub fn results(self) -> Vec<HuntResult> {
+    pub(crate) fn results(self) -> Vec<HuntResult> {
         self.runner.finish();
         self.tracks.into_iter().flat_map(Track::results).collect()
     }

@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use super::draw::Disturbances;
 use super::trial::{NETEM, RESETS, Trial};
-use crate::output::text_report::shell_line;
+use crate::failure::{Failure, Result};
+use crate::lab::{LabLink, LinkTransport};
+use crate::output::shell;
 use crate::record::kernel_log::KernelLog;
 use crate::record::test::FailureReason;
 use crate::record::{Event, FaultKind, Summary};
@@ -15,10 +17,9 @@ use crate::session::Endpoint;
 use crate::suite::catalogue::SuiteTest;
 use crate::suite::kernel_log::{Judged, KernelJudge};
 use crate::suite::site::{Site, SiteOptions, Venue};
-use crate::suite::{Case, CaseContext, LabLink, Outcome, Stop, Transport, isolation};
+use crate::suite::{Case, CaseContext, Outcome, Stop, isolation};
 use crate::sys::rds::{Carrier, Flavour};
 use crate::sys::signals::Signals;
-use crate::util::failure::{Failure, Result};
 
 const TIME_LIMIT: Duration = Duration::from_secs(45);
 /// The kind of a stall in a run's evidence.
@@ -26,15 +27,15 @@ const STALL: &str = "stall";
 
 /// How a run failed. Failures with different symptoms are different findings.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Symptom {
+pub(crate) enum FailureClass {
     KernelReport,
     Fault(FaultKind),
     Stall,
     Other,
 }
 
-impl Symptom {
-    pub fn name(self) -> &'static str {
+impl FailureClass {
+    pub(crate) fn name(self) -> &'static str {
         match self {
             Self::KernelReport => "kernel-report",
             Self::Fault(kind) => kind.name(),
@@ -59,20 +60,20 @@ impl Symptom {
     }
 }
 
-pub struct FailedRun {
-    pub symptom: Symptom,
+pub(crate) struct FailedRun {
+    pub symptom: FailureClass,
     pub stop: Stop,
     pub log: Option<KernelLog>,
 }
 
 impl FailedRun {
     /// A time-out is not the same finding as a failed check, even if neither has a symptom of its own.
-    pub fn kind(&self) -> (Symptom, Option<FailureReason>) {
+    pub(crate) fn kind(&self) -> (FailureClass, Option<FailureReason>) {
         (self.symptom, self.stop.reason())
     }
 }
 
-pub enum TrialResult {
+pub(crate) enum TrialResult {
     Sound,
     /// These options cannot run here, for this reason.
     Refused(String),
@@ -82,8 +83,8 @@ pub enum TrialResult {
 }
 
 /// What a hunt has learnt of a transport before its first trial.
-pub struct Target {
-    pub transport: Transport,
+pub(crate) struct Target {
+    pub transport: LinkTransport,
     pub disturbances: Disturbances,
     /// The options that make an ordinary run use the same link.
     place: Vec<String>,
@@ -91,15 +92,16 @@ pub struct Target {
 
 impl Target {
     /// The shell command of an ordinary run that repeats `trial`.
-    pub fn command(&self, trial: &Trial, symptom: Symptom) -> String {
+    pub(crate) fn command(&self, trial: &Trial, symptom: FailureClass) -> String {
         let impairment = trial.impairment().into_iter().flat_map(|text| [NETEM, text]);
         // The suite's runs have this limit, and a user's would otherwise wait three times as long.
-        let timeout = (symptom == Symptom::Stall).then_some(["--stall-timeout", "10"]).into_iter().flatten();
+        let timeout =
+            (symptom == FailureClass::Stall).then_some(["--stall-timeout", "10"]).into_iter().flatten();
         let program = std::env::args_os().next().unwrap_or("rds-stress".into());
         let mut words = vec![program.to_string_lossy().into_owned()];
         words.extend(self.place.clone());
         words.extend(impairment.map(String::from).chain(trial.run_words()).chain(timeout.map(String::from)));
-        shell_line(&words)
+        shell::one_line(&words)
     }
 }
 
@@ -109,34 +111,34 @@ enum LinkKind {
     Impaired,
 }
 
-pub struct Runner<'a> {
+pub(crate) struct Runner<'a> {
     /// The lab's links are used again, because an rdma link cannot be removed before the lab closes.
-    links: BTreeMap<(Transport, LinkKind), LabLink>,
+    links: BTreeMap<(LinkTransport, LinkKind), LabLink>,
     site: &'a mut Site,
     options: SiteOptions,
     kernel: &'a mut KernelJudge,
 }
 
 impl<'a> Runner<'a> {
-    pub fn new(site: &'a mut Site, options: SiteOptions, kernel: &'a mut KernelJudge) -> Self {
+    pub(crate) fn new(site: &'a mut Site, options: SiteOptions, kernel: &'a mut KernelJudge) -> Self {
         Self { links: BTreeMap::new(), site, options, kernel }
     }
 
     /// Leaves the links to the site, which takes them down once the results have been written.
-    pub fn finish(self) {
+    pub(crate) fn finish(self) {
         self.links.into_values().for_each(|link| self.site.keep(link));
     }
 
     /// Whether an ordinary run can use the link that the site has for `transport`.
-    pub fn can_be_repeated(&self, transport: Transport) -> bool {
+    pub(crate) fn can_be_repeated(&self, transport: LinkTransport) -> bool {
         match self.options.venue {
-            Venue::Lab => matches!(transport, Transport::Tcp | Transport::Rdma),
+            Venue::Lab => matches!(transport, LinkTransport::Tcp | LinkTransport::Rdma),
             Venue::Peer(_) => self.site.uses_peer(&test_on(transport)),
             Venue::Host(_) => true,
         }
     }
 
-    pub fn target(&mut self, transport: Transport, signals: &mut Signals) -> Outcome<Target> {
+    pub(crate) fn target(&mut self, transport: LinkTransport, signals: &mut Signals) -> Outcome<Target> {
         let context = self.site.context(&test_on(transport), 0, signals)?;
         let may_disrupt = context.is_in_lab() || self.options.allows_disruption;
         let resets = match transport.carrier() {
@@ -151,7 +153,7 @@ impl<'a> Runner<'a> {
             Venue::Peer(connect) => {
                 format!("-r {here} -s {} -p {}", address_word(connect.to), connect.to.port())
             }
-            Venue::Host(_) if transport == Transport::Soft => "--local".into(),
+            Venue::Host(_) if transport == LinkTransport::Soft => "--local".into(),
             Venue::Host(_) => format!("--local -r {here}"),
         };
         let choice = serde_json::json!(transport.choice());
@@ -161,10 +163,10 @@ impl<'a> Runner<'a> {
     }
 
     /// The only errors are a signal, and a host that cannot start a process.
-    pub fn run(&mut self, target: &Target, trial: &Trial, end: &mut Endpoint) -> Result<TrialResult> {
+    pub(crate) fn run(&mut self, target: &Target, trial: &Trial, end: &mut Endpoint) -> Result<TrialResult> {
         let transport = target.transport;
         let name = format!("hunt/{}/runs", transport.name());
-        end.reporter.event(Event::test_started(&name, target.command(trial, Symptom::Other)));
+        end.reporter.event(Event::test_started(&name, target.command(trial, FailureClass::Other)));
         let signals = &mut end.signals;
         signals.collect();
         signals.interrupt().map_or(Ok(()), |signal| Err(Failure::interrupted(signal)))?;
@@ -189,8 +191,8 @@ impl<'a> Runner<'a> {
         warnings.into_iter().for_each(|warning| end.reporter.once(warning));
         let result = classify(outcome, log);
         // What a reset or a hang leaves behind must not be blamed on the next trial.
-        let has_hung = matches!(&result, TrialResult::Failed(run) if matches!(run.symptom, Symptom::Stall | Symptom::Other));
-        if has_hung || (trial.has(RESETS) && transport == Transport::Tcp) {
+        let has_hung = matches!(&result, TrialResult::Failed(run) if matches!(run.symptom, FailureClass::Stall | FailureClass::Other));
+        if has_hung || (trial.has(RESETS) && transport == LinkTransport::Tcp) {
             self.links.remove(&key);
         }
         Ok(result)
@@ -201,14 +203,14 @@ fn classify(outcome: Outcome, log: Option<KernelLog>) -> TrialResult {
     let Err(stop) = outcome else { return TrialResult::Sound };
     let symptom = match &stop {
         Stop::Skip(reason) => return TrialResult::Refused(reason.clone()),
-        Stop::Fail { reason, run, .. } => Symptom::of(*reason, run.as_deref()),
+        Stop::Fail { reason, run, .. } => FailureClass::of(*reason, run.as_deref()),
     };
     TrialResult::Failed(FailedRun { symptom, stop, log }.into())
 }
 
 fn lab_link<'a>(
     context: &CaseContext,
-    entry: Entry<'a, (Transport, LinkKind), LabLink>,
+    entry: Entry<'a, (LinkTransport, LinkKind), LabLink>,
     trial: &Trial,
 ) -> Outcome<&'a LabLink> {
     Ok(match (entry, trial.impairment()) {
@@ -222,8 +224,8 @@ fn lab_link<'a>(
 }
 
 /// What the site needs to know to give a trial its context.
-fn test_on(transport: Transport) -> SuiteTest {
-    SuiteTest { name: String::new(), transport, case: Case::of_run("", "", Transport::ALL, "") }
+fn test_on(transport: LinkTransport) -> SuiteTest {
+    SuiteTest { name: String::new(), transport, case: Case::of_run("", "", LinkTransport::ALL, "") }
 }
 
 fn address_word(address: SocketAddr) -> String {

@@ -4,12 +4,12 @@
 
 use crate::stress::plan::{Share, Sizes};
 
-pub const NETEM: &str = "--netem";
-pub const RESETS: &str = "--reset-every";
+pub(crate) const NETEM: &str = "--netem";
+pub(crate) const RESETS: &str = "--reset-every";
 const SIZES: &str = "--sizes";
 const REQUEST: &str = "-q";
 /// A round size that holds the header of either address family.
-pub const SMALLEST_MESSAGE: u32 = 128;
+pub(crate) const SMALLEST_MESSAGE: u32 = 128;
 const PAGE: u32 = 4096;
 
 #[derive(Clone, Debug, PartialEq)]

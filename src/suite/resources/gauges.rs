@@ -4,16 +4,16 @@ use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::{fmt, fs};
 
-use crate::suite::lab::references;
+use crate::lab::references;
 use crate::suite::{Outcome, Step, precondition, skip};
 use crate::sys::arena::page_size;
 use crate::sys::rds::Socket;
 
 /// Only differences between two readings have a meaning. A gauge that this kernel lacks is left out.
-pub type Reading = BTreeMap<Gauge, i64>;
+pub(crate) type Reading = BTreeMap<Gauge, i64>;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Gauge {
+pub(crate) enum Gauge {
     SlabObjects(String),
     References(&'static str),
     Regions,
@@ -23,7 +23,7 @@ pub enum Gauge {
 
 impl Gauge {
     /// Whether no cache and no background work of the kernel moves it.
-    pub fn is_exact(&self) -> bool {
+    pub(crate) fn is_exact(&self) -> bool {
         matches!(self, Self::References(_))
     }
 }
@@ -44,18 +44,18 @@ const SLABS: &str = "/sys/kernel/slab";
 
 /// Whether plain `kmalloc` uses this cache. A hardened kernel has many of each size, with names such as
 /// `kmalloc-rnd-07-64`. RDS allocates nothing that is charged to a cgroup or reclaimable.
-pub fn is_general_cache(name: &str) -> bool {
+pub(crate) fn is_general_cache(name: &str) -> bool {
     name.strip_prefix("kmalloc-").is_some_and(|rest| !rest.starts_with("cg-") && !rest.starts_with("rcl-"))
 }
 
-pub struct Gauges {
+pub(crate) struct Gauges {
     /// The caches from which RDS allocates.
     caches: Vec<String>,
     socket: Socket,
 }
 
 impl Gauges {
-    pub fn new() -> Outcome<Self> {
+    pub(crate) fn new() -> Outcome<Self> {
         let names = fs::read_dir(SLABS).into_iter().flatten().flatten();
         let caches = names.filter_map(|entry| entry.file_name().into_string().ok()).filter(|name| {
             is_general_cache(name) || ["rds_", "RDS", "skbuff_"].iter().any(|prefix| name.starts_with(prefix))
@@ -63,7 +63,7 @@ impl Gauges {
         Ok(Self { caches: caches.collect(), socket: Socket::open().succeeds("opening an RDS socket")? })
     }
 
-    pub fn read(&self) -> Outcome<Reading> {
+    pub(crate) fn read(&self) -> Outcome<Reading> {
         let mut reading = Reading::new();
         for cache in &self.caches {
             // Until this, the free objects of the slabs that a CPU holds count as in use.
@@ -95,14 +95,14 @@ fn first_number(path: &str) -> Option<i64> {
 }
 
 /// The kernel's counts of pages.
-pub struct Vmstat {
+pub(crate) struct Vmstat {
     counts: BTreeMap<String, i64>,
     /// Free pages on the lists of the CPUs, which `nr_free_pages` leaves out.
     free_at_cpus: i64,
 }
 
 impl Vmstat {
-    pub fn read() -> Outcome<Self> {
+    pub(crate) fn read() -> Outcome<Self> {
         // Each CPU otherwise keeps up to a hundred pages of every count to itself.
         fs::write("/proc/sys/vm/stat_refresh", "1").or_else(|error| match error.kind() {
             ErrorKind::NotFound => Ok(()),
@@ -145,7 +145,7 @@ impl Vmstat {
     }
 
     /// Linux has counted these since 5.7.
-    pub fn pinned_pages(&self) -> Option<i64> {
+    pub(crate) fn pinned_pages(&self) -> Option<i64> {
         Some(self.counts.get("nr_foll_pin_acquired")? - self.counts.get("nr_foll_pin_released")?)
     }
 }

@@ -10,7 +10,7 @@ use super::gauges::{Gauge, Gauges, Reading, is_general_cache};
 use crate::suite::{Outcome, fail, skip};
 
 /// How often a round does the thing that might leak.
-pub const REPETITIONS: usize = 128;
+pub(crate) const REPETITIONS: usize = 128;
 
 /// Not counting the first, which is not measured.
 const MOST_ROUNDS: usize = 10;
@@ -18,12 +18,12 @@ const MOST_ROUNDS: usize = 10;
 const STEADY_ROUNDS: usize = 2;
 
 /// Repeats `round`, which has to close what it opens, until every gauge has been seen to stand still.
-pub fn expect_no_leak(round: impl FnMut() -> Outcome) -> Outcome {
+pub(crate) fn expect_no_leak(round: impl FnMut() -> Outcome) -> Outcome {
     watch(&[Gauge::KernelPages], round)
 }
 
 /// The same for a round that registers memory.
-pub fn expect_no_rdma_leak(round: impl FnMut() -> Outcome) -> Outcome {
+pub(crate) fn expect_no_rdma_leak(round: impl FnMut() -> Outcome) -> Outcome {
     watch(&[Gauge::KernelPages, Gauge::PinnedPages, Gauge::Regions], round)
 }
 

@@ -11,7 +11,7 @@ use crate::suite::{Case, CaseContext, Outcome, Step, expect_eq, expect_error};
 use crate::sys::arena::page_size;
 use crate::sys::rds::plain::{Outgoing, Room};
 
-pub const CASES: &[Case] = &[
+pub(crate) const CASES: &[Case] = &[
     case(
         "messages-delivered",
         CARRIERS,

@@ -9,6 +9,6 @@ mod regions;
 use super::Case;
 
 /// Unloading comes last, because it ends every connection.
-pub fn cases() -> Vec<Case> {
+pub(crate) fn cases() -> Vec<Case> {
     [messages::CASES, regions::CASES, modules::CASES].concat()
 }

@@ -2,16 +2,16 @@
 
 use std::time::Duration;
 
+use crate::failure::Failure;
+use crate::lab::{Link, LinkTransport, is_loaded, module_of, references};
 use crate::suite::contract::rdma::session::{Memories, Session, span};
 use crate::suite::contract::support::{Endpoint, NETWORKS, Pair, TIMEOUT, case, payload};
-use crate::suite::lab::{is_loaded, module_of, references};
-use crate::suite::{Case, CaseContext, Link, Outcome, Step, Stop, Transport, expect, expect_eq};
+use crate::suite::{Case, CaseContext, Outcome, Step, Stop, expect, expect_eq};
 use crate::sys::rds::Carrier;
 use crate::sys::time::Moment;
-use crate::util::failure::Failure;
-use crate::util::units::show_duration;
+use crate::units::show_duration;
 
-pub const CASES: &[Case] = &[
+pub(crate) const CASES: &[Case] = &[
     case(
         "module-references",
         NETWORKS,
@@ -28,13 +28,13 @@ pub const CASES: &[Case] = &[
     .lab_only()
     .time_limit(240),
     UNLOADS,
-    Case { transports: &[Transport::Rdma], ..UNLOADS }
+    Case { transports: &[LinkTransport::Rdma], ..UNLOADS }
         .can_crash("unloading rds_rdma under a connection crashes Linux 7.3"),
 ];
 
 const UNLOADS: Case = case(
     "module-unloads",
-    &[Transport::Loopback, Transport::Tcp],
+    &[LinkTransport::Loopback, LinkTransport::Tcp],
     |context| unloads(context, Connections::Up),
     "After traffic a transport unloads promptly with its connections up, and works when it is loaded again.",
 )
@@ -109,7 +109,7 @@ fn traffic(context: &CaseContext, link: &Link) -> Outcome {
     let pair = Pair::on(context, link)?;
     pair.pass(&payload(0, 20_000))?;
     pair.send(b"never read")?;
-    if context.transport != Transport::Rdma {
+    if context.transport != LinkTransport::Rdma {
         return Ok(());
     }
     let session = Session::of(Endpoint::new(context, link.active)?, Endpoint::new(context, link.passive)?)?;

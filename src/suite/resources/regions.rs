@@ -16,7 +16,7 @@ use crate::sys::rds::plain::Outgoing;
 use crate::sys::rds::plain_rdma::Registration;
 use crate::sys::rds::{Flavour, KeyFlush};
 
-pub const CASES: &[Case] = &[
+pub(crate) const CASES: &[Case] = &[
     case(
         "regions-released",
         RDMA,

@@ -5,21 +5,22 @@
 
 mod verdict;
 
-use super::Transport::{self, Loopback, Rdma, Rdma6, Soft, Tcp, Tcp6};
 use super::contract::support::NETWORKS;
 use super::{Case, Reach};
+use crate::lab::LinkTransport;
+use crate::lab::LinkTransport::{Loopback, Rdma, Rdma6, Soft, Tcp, Tcp6};
 
-const IPV4: &[Transport] = &[Loopback, Tcp, Rdma, Soft];
+const IPV4: &[LinkTransport] = &[Loopback, Tcp, Rdma, Soft];
 /// The transports that can reach another host.
-const FABRICS: &[Transport] = &[Tcp, Rdma, Soft];
-const WITH_RDMA: &[Transport] = &[Rdma, Soft];
+const FABRICS: &[LinkTransport] = &[Tcp, Rdma, Soft];
+const WITH_RDMA: &[LinkTransport] = &[Rdma, Soft];
 
 /// A run finds its own stalls. This leaves it time for that and for a second run, even in a starved guest.
 const TIME_LIMIT: u64 = 180;
 
 const fn row(
     name: &'static str,
-    transports: &'static [Transport],
+    transports: &'static [LinkTransport],
     options: &'static str,
     proves: &'static str,
 ) -> Case {
@@ -50,8 +51,8 @@ const fn impaired(case: Case) -> Case {
 }
 
 #[rustfmt::skip]
-pub const CASES: &[Case] = &[
-    row("ping-pong", Transport::ALL, "--count 200",
+pub(crate) const CASES: &[Case] = &[
+    row("ping-pong", LinkTransport::ALL, "--count 200",
         "Requests and acks arrive whole and in order, with one outstanding each way."),
     // Nothing follows a message here that could push it along. If one in some hundreds sticks, the run has
     // the three occurrences in a row that prove it.

@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use nix::sys::signal::Signal;
 
+use crate::lab::Link;
 use crate::record::{Help, Summary};
 use crate::suite::contract::rdma::session::RECONNECT_TIMEOUT;
 use crate::suite::contract::support::open;
-use crate::suite::{CaseContext, Link, Outcome, Step, Stop, expect, precondition, skip, wait_until};
+use crate::suite::{CaseContext, Outcome, Step, Stop, expect, precondition, skip, wait_until};
 use crate::sys::arena::page_size;
 use crate::sys::rds::Socket;
-use crate::util::text::plural;
+use crate::text::plural;
 
 /// These options make a row's run last long enough to prove a stuck message or a missing notice.
 const LONGER: &str = "--count 1g -T 6";
@@ -26,11 +27,11 @@ const CONGESTING_DEPTHS: RangeInclusive<u64> = 256..=2048;
 /// A run gives up on a task that stays stopped for its stall time-out, so that has to be longer.
 const STOPPED_AT_MOST: Duration = Duration::from_secs(40);
 
-pub fn sound(context: &CaseContext) -> Outcome {
+pub(crate) fn sound(context: &CaseContext) -> Outcome {
     run(context, &context.link(), context.options).map(drop)
 }
 
-pub fn sound_across_pages(context: &CaseContext) -> Outcome {
+pub(crate) fn sound_across_pages(context: &CaseContext) -> Outcome {
     // A peer refuses an offset beyond its own page, which may be as small as this.
     const SMALLEST_PAGE: usize = 4096;
     let page = if context.peer.is_some() { SMALLEST_PAGE } else { page_size() };
@@ -38,7 +39,7 @@ pub fn sound_across_pages(context: &CaseContext) -> Outcome {
     run(context, &context.link(), &options).map(drop)
 }
 
-pub fn sound_unless_refused(context: &CaseContext) -> Outcome {
+pub(crate) fn sound_unless_refused(context: &CaseContext) -> Outcome {
     let link = context.link();
     let summary = context.run_unless_refused(&link, context.options)?;
     confirm(context, &link, context.options, summary).map(drop)
@@ -59,7 +60,7 @@ fn congesting_options(context: &CaseContext) -> Outcome<(String, u64)> {
 }
 
 /// The receivers are stopped until a send meets congestion. Those of a peer cannot be, and may keep up.
-pub fn sound_and_congested(context: &CaseContext) -> Outcome {
+pub(crate) fn sound_and_congested(context: &CaseContext) -> Outcome {
     let (options, depth) = congesting_options(context)?;
     let summary = if context.peer.is_some() {
         run(context, &context.link(), &format!("{options} --count {}", 8 * depth))?
@@ -95,7 +96,7 @@ fn refused_sends(socket: &Socket) -> Outcome<u64> {
     Ok(counters.iter().filter(|it| it.name() == CONGESTION_COUNTER).map(|it| it.value).sum())
 }
 
-pub fn sound_when_impaired(context: &CaseContext) -> Outcome {
+pub(crate) fn sound_when_impaired(context: &CaseContext) -> Outcome {
     let (impairment, options) = context.options.split_once("; ").expect("the row names an impairment");
     run(context, &*context.impaired_link(impairment)?, options).map(drop)
 }

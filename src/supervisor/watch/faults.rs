@@ -8,14 +8,14 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::{Detector, Finding, Input, Tick};
+use crate::failure::Failure;
 use crate::record::{EventKind, FaultKind, Faults, Summary, TaskId};
 use crate::supervisor::SHORT_TIMEOUT;
 use crate::supervisor::evidence::{Capture, Subject};
 use crate::supervisor::run::Run;
 use crate::supervisor::verdict::Ground;
 use crate::sys::time::Moment;
-use crate::util::failure::Failure;
-use crate::util::text::plural;
+use crate::text::plural;
 use crate::worker::parent_link::Notice;
 use crate::worker::{self, Fault, WorkerId};
 
@@ -27,7 +27,7 @@ const BUCKET_SIZE: u32 = 20;
 const REFILL_INTERVAL: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
-pub struct FaultWatch {
+pub(crate) struct FaultWatch {
     /// The description of the run's first fault.
     first: Option<String>,
     /// Oldest first.
@@ -53,18 +53,18 @@ struct PendingLoss {
 
 impl FaultWatch {
     /// The faults that these workers have had so far.
-    pub fn count(&self, run: &Run, workers: Range<usize>) -> Faults {
+    pub(crate) fn count(&self, run: &Run, workers: Range<usize>) -> Faults {
         let mut faults = run.pool.faults_of(workers.clone());
         faults.0[FaultKind::Stuck] += self.stuck.range(workers).map(|(_, count)| count).sum::<u64>();
         faults
     }
 
-    pub fn first(&self) -> Option<&str> {
+    pub(crate) fn first(&self) -> Option<&str> {
         self.first.as_deref()
     }
 
     /// Whether the faults that have been counted have their right names and a description.
-    pub fn is_settled(&self, run: &Run) -> bool {
+    pub(crate) fn is_settled(&self, run: &Run) -> bool {
         let awaits_description = self.first.is_none() && run.profile.classic && run.pool.faults().any();
         self.pending.is_empty() && !awaits_description
     }
@@ -190,11 +190,11 @@ impl FaultWatch {
 impl Detector for FaultWatch {
     fn observe(&mut self, tick: &Tick) -> Vec<Finding> {
         match tick.input {
-            Input::Notice(worker, Notice::Found(worker::Finding::Fault(fault))) => {
+            Input::Notice(worker, Notice::Found(worker::Observation::Fault(fault))) => {
                 let replaces = self.disproved.take();
                 self.handle_fault(tick, worker, fault, replaces)
             }
-            Input::Notice(worker, &Notice::Found(worker::Finding::TurnedUp { peer, sequence })) => {
+            Input::Notice(worker, &Notice::Found(worker::Observation::TurnedUp { peer, sequence })) => {
                 self.handle_turned_up(worker, peer, sequence);
                 Vec::new()
             }

@@ -5,6 +5,7 @@
 use std::time::Duration;
 
 use super::{Detector, Finding, Input, Tick};
+use crate::failure::Failure;
 use crate::host::kernel_log::{Condenser, LogEntry, LogWatcher};
 use crate::record::kernel_log::{KernelEvent, KernelLog, KernelReport, KernelWarning, LogTopic, ReportKind};
 use crate::record::{EventKind, Role, Summary, Warning};
@@ -13,15 +14,14 @@ use crate::supervisor::run::Run;
 use crate::supervisor::verdict::Ground;
 use crate::supervisor::{Profile, Session};
 use crate::sys::time::Moment;
-use crate::util::failure::Failure;
-use crate::util::text::plural;
+use crate::text::plural;
 
 const EVENTS_PER_PERIOD: u32 = 20;
 /// Messages about other things get events only while fewer than this many are spent.
 const UNRELATED_PER_PERIOD: u32 = 5;
 const RATION_PERIOD: Duration = Duration::from_secs(10);
 
-pub struct KernelWatch {
+pub(crate) struct KernelWatch {
     /// There is none with `--ignore-kernel-log`.
     watcher: Option<LogWatcher>,
     condenser: Condenser,
@@ -36,7 +36,7 @@ pub struct KernelWatch {
 }
 
 impl KernelWatch {
-    pub fn new(session: &mut Session<'_>) -> Self {
+    pub(crate) fn new(session: &mut Session<'_>) -> Self {
         let preferences = session.preferences;
         let mut watcher = (!preferences.ignore_kernel_log)
             .then(|| session.log_watcher.take().unwrap_or_else(LogWatcher::open));
@@ -59,7 +59,7 @@ impl KernelWatch {
 
     /// This end's summary as the peer may see it. Anyone who can connect is a passive end's client, and
     /// the log has other users' addresses and the kernel's own.
-    pub fn summary_for_peer(&self, summary: &Summary) -> Summary {
+    pub(crate) fn summary_for_peer(&self, summary: &Summary) -> Summary {
         let mut shared = summary.clone();
         if self.is_private {
             shared.kernel_log = shared.kernel_log.map(|log| KernelLog {
@@ -159,13 +159,13 @@ impl KernelWatch {
 
     /// For evidence: the latest lines about RDS, RDMA and the link, and then the lines of the report
     /// that fails the run, or else of the latest one.
-    pub fn recent_lines(&self) -> Vec<String> {
+    pub(crate) fn recent_lines(&self) -> Vec<String> {
         let report = self.fatal.as_ref().map_or(&self.latest_report, |report| &report.lines);
         self.condenser.log().lines.into_iter().chain(report.iter().cloned()).collect()
     }
 
     /// It may be called several times on one summary.
-    pub fn add_to(&self, summary: &mut Summary, profile: &Profile) {
+    pub(crate) fn add_to(&self, summary: &mut Summary, profile: &Profile) {
         let log = self.condenser.log();
         let ours = log.warnings();
         let theirs =
@@ -184,7 +184,7 @@ impl KernelWatch {
         summary.kernel_log = self.watcher.is_some().then_some(log);
     }
 
-    pub fn into_watcher(self) -> Option<LogWatcher> {
+    pub(crate) fn into_watcher(self) -> Option<LogWatcher> {
         self.watcher
     }
 }

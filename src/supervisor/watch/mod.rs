@@ -22,14 +22,14 @@ use super::run::Run;
 use super::sampler::IntervalSample;
 use super::verdict::Ground;
 use crate::control::channel::Message;
+use crate::failure::Failure;
 use crate::host::kernel_log::LogWatcher;
 use crate::record::{EventKind, Summary};
 use crate::sys::time::Moment;
-use crate::util::failure::Failure;
 use crate::worker::parent_link::Notice;
 use crate::worker::{Fault, WorkerId};
 
-pub const PERIOD: Duration = Duration::from_millis(200);
+pub(crate) const PERIOD: Duration = Duration::from_millis(200);
 
 trait Detector {
     fn observe(&mut self, tick: &Tick) -> Vec<Finding>;
@@ -44,14 +44,14 @@ trait Detector {
 }
 
 /// One thing that has happened, and the run as it stands.
-pub struct Tick<'t, 'r, 's> {
+pub(crate) struct Tick<'t, 'r, 's> {
     pub now: Moment,
     pub input: Input<'t>,
     pub run: &'t Run<'r, 's>,
 }
 
 #[derive(Clone, Copy)]
-pub enum Input<'t> {
+pub(crate) enum Input<'t> {
     TrafficBegins,
     /// Another [`PERIOD`] has passed. It comes late if this process was stopped.
     Period {
@@ -74,7 +74,7 @@ pub enum Input<'t> {
     Ended,
 }
 
-pub enum Finding {
+pub(crate) enum Finding {
     /// A reason to fail, which also ends the run if it is still going.
     Failure(Ground, Failure),
     /// Something to tell the user.
@@ -116,7 +116,7 @@ pub enum Finding {
 }
 
 /// All the detectors of a run.
-pub struct Watch {
+pub(crate) struct Watch {
     kernel_log: kernel_log::KernelWatch,
     workers: workers::WorkerWatch,
     faults: faults::FaultWatch,
@@ -137,7 +137,7 @@ macro_rules! detectors {
 }
 
 impl Watch {
-    pub fn new(run: &mut Run) -> Self {
+    pub(crate) fn new(run: &mut Run) -> Self {
         Self {
             kernel_log: kernel_log::KernelWatch::new(run.session),
             workers: workers::WorkerWatch::new(run.pool.slots.len()),
@@ -151,16 +151,16 @@ impl Watch {
         }
     }
 
-    pub fn observe(&mut self, tick: &Tick) -> Vec<Finding> {
+    pub(crate) fn observe(&mut self, tick: &Tick) -> Vec<Finding> {
         let all: [&mut dyn Detector; 9] = detectors!(self);
         all.into_iter().flat_map(|detector| detector.observe(tick)).collect()
     }
 
-    pub fn deadline(&self) -> Moment {
+    pub(crate) fn deadline(&self) -> Moment {
         self.all().into_iter().map(Detector::deadline).fold(Moment::NEVER, Moment::min)
     }
 
-    pub fn summarise(&self, run: &Run, summary: &mut Summary) {
+    pub(crate) fn summarise(&self, run: &Run, summary: &mut Summary) {
         self.all().into_iter().for_each(|detector| detector.summarise(run, summary));
     }
 
@@ -168,19 +168,19 @@ impl Watch {
         detectors!(self)
     }
 
-    pub fn faults(&self) -> &faults::FaultWatch {
+    pub(crate) fn faults(&self) -> &faults::FaultWatch {
         &self.faults
     }
 
-    pub fn resets(&self) -> &resets::ResetWatch {
+    pub(crate) fn resets(&self) -> &resets::ResetWatch {
         &self.resets
     }
 
-    pub fn kernel_log(&self) -> &kernel_log::KernelWatch {
+    pub(crate) fn kernel_log(&self) -> &kernel_log::KernelWatch {
         &self.kernel_log
     }
 
-    pub fn into_log_watcher(self) -> Option<LogWatcher> {
+    pub(crate) fn into_log_watcher(self) -> Option<LogWatcher> {
         self.kernel_log.into_watcher()
     }
 }

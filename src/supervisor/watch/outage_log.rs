@@ -24,14 +24,14 @@ const LONGEST_SETTLING: Duration = Duration::from_secs(10);
 const REPORTED_KEPT: usize = 16;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Outage {
+pub(crate) struct Outage {
     pub span: Range<Moment>,
     pub cause: Cause,
 }
 
 /// Of two reports that are merged, the cause that comes later in this list holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Cause {
+pub(crate) enum Cause {
     Starvation,
     Unknown,
     /// A silence that has lasted for the stall timeout, which is never put down to the load.
@@ -41,7 +41,7 @@ pub enum Cause {
     Reconnection,
 }
 
-pub struct OutageLog {
+pub(crate) struct OutageLog {
     /// Reports that are no further apart are of one outage.
     slack: Duration,
     /// In order, and not overlapping.
@@ -57,7 +57,7 @@ pub struct OutageLog {
 
 impl OutageLog {
     /// `reset_every` is how often the run itself causes a reset, or zero.
-    pub fn new(reset_every: Duration) -> Self {
+    pub(crate) fn new(reset_every: Duration) -> Self {
         let slack = if reset_every.is_zero() { SLACK } else { SLACK.min(reset_every / 4) };
         let nanos = Histogram::new(3).expect("three digits are allowed");
         Self {
@@ -72,7 +72,7 @@ impl OutageLog {
     }
 
     /// A report that reaches beyond an outage which has settled is one of its own, with its whole length.
-    pub fn add(&mut self, mut outage: Outage) {
+    pub(crate) fn add(&mut self, mut outage: Outage) {
         let covers = |known: &Outage| {
             known.span.start <= outage.span.start + self.slack
                 && outage.span.end <= known.span.end + self.slack
@@ -95,7 +95,7 @@ impl OutageLog {
     }
 
     /// The kernel's connection has been reset, about now.
-    pub fn note_reset(&mut self, now: Moment) {
+    pub(crate) fn note_reset(&mut self, now: Moment) {
         let earlier = self.unmeasured.replace((now, None));
         if let Some((_, Some(span))) = earlier {
             self.add(Outage { span, cause: Cause::KernelReset });
@@ -103,7 +103,7 @@ impl OutageLog {
     }
 
     /// Takes the longest silence of the latest period. `round` is how long the load alone makes a pair wait.
-    pub fn note_silence(&mut self, silence: Range<Moment>, round: Duration) {
+    pub(crate) fn note_silence(&mut self, silence: Range<Moment>, round: Duration) {
         let length = |span: &Range<Moment>| span.end.since(span.start);
         if let Some((seen, longest)) = &mut self.unmeasured {
             let span = longest
@@ -123,7 +123,7 @@ impl OutageLog {
     }
 
     /// Removes and returns the outages that no further report can extend. `Moment::NEVER` gives all.
-    pub fn settled(&mut self, now: Moment, waits: &[FlowWaits]) -> Vec<Outage> {
+    pub(crate) fn settled(&mut self, now: Moment, waits: &[FlowWaits]) -> Vec<Outage> {
         if now == Moment::NEVER {
             self.note_reset(now);
         }
@@ -150,16 +150,16 @@ impl OutageLog {
     }
 
     /// The start of the latest reconnection that has not settled yet.
-    pub fn open_reconnection(&self) -> Option<Moment> {
+    pub(crate) fn open_reconnection(&self) -> Option<Moment> {
         self.open.iter().rfind(|outage| outage.cause == Cause::Reconnection).map(|outage| outage.span.start)
     }
 
-    pub fn starvation(&self) -> Option<ConnectionWarning> {
+    pub(crate) fn starvation(&self) -> Option<ConnectionWarning> {
         (self.starved > 0)
             .then_some(ConnectionWarning::Starved { count: self.starved, longest: self.longest_starved })
     }
 
-    pub fn summary(&self) -> Outages {
+    pub(crate) fn summary(&self) -> Outages {
         let seconds = |nanos: u64| (!self.nanos.is_empty()).then_some(nanos as f64 / 1e9);
         Outages {
             count: self.nanos.len(),

@@ -13,11 +13,11 @@ use super::{Detector, Finding, Input, PERIOD, Tick};
 use crate::record::{EventKind, Summary, Warning};
 use crate::supervisor::run::Run;
 use crate::sys::time::Moment;
-use crate::util::units::show_duration;
+use crate::units::show_duration;
 use crate::worker;
 use crate::worker::parent_link::{Notice, Phase};
 
-pub struct OutageWatch {
+pub(crate) struct OutageWatch {
     log: OutageLog,
     has_seen_kernel_reset: bool,
     /// When the silence began of the first pair that stalled. Others may have moved to the end.
@@ -34,7 +34,7 @@ pub struct OutageWatch {
 
 impl OutageWatch {
     /// `reset_every` is how often the run itself causes a reset, or zero.
-    pub fn new(reset_every: Duration) -> Self {
+    pub(crate) fn new(reset_every: Duration) -> Self {
         Self {
             log: OutageLog::new(reset_every),
             has_seen_kernel_reset: false,
@@ -120,7 +120,7 @@ impl Detector for OutageWatch {
     fn observe(&mut self, tick: &Tick) -> Vec<Finding> {
         let &Tick { now, input, run } = tick;
         match input {
-            Input::Notice(_, &Notice::Found(worker::Finding::Reconnected { start, end })) => {
+            Input::Notice(_, &Notice::Found(worker::Observation::Reconnected { start, end })) => {
                 self.log.add(Outage { span: start..end, cause: Cause::Reconnection });
                 return Vec::from_iter(
                     self.log.open_reconnection().map(|since| Finding::Reconnecting { since }),

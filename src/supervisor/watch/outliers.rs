@@ -10,7 +10,7 @@ use crate::record::{EventKind, TaskId};
 use crate::supervisor::run::Run;
 use crate::supervisor::sampler::FlowSample;
 use crate::sys::time::Moment;
-use crate::util::units::show_duration;
+use crate::units::show_duration;
 use crate::worker::parent_link::Notice;
 use crate::worker::{self, WorkerId};
 
@@ -19,7 +19,7 @@ const OUTLIER_FACTOR: f64 = 10.0;
 const MOST_HELD: usize = 1024;
 
 #[derive(Default)]
-pub struct OutlierWatch {
+pub(crate) struct OutlierWatch {
     held: VecDeque<Outlier>,
 }
 
@@ -32,7 +32,7 @@ struct Outlier {
 impl Detector for OutlierWatch {
     fn observe(&mut self, &Tick { now, input, run }: &Tick) -> Vec<Finding> {
         match input {
-            Input::Notice(worker, &Notice::Found(worker::Finding::Outlier { peer, start, end })) => {
+            Input::Notice(worker, &Notice::Found(worker::Observation::Outlier { peer, start, end })) => {
                 self.held.push_back(Outlier { worker, peer, round_trip: start..end })
             }
             // With a threshold of the user's, the tasks report the outliers.

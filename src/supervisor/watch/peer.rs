@@ -4,16 +4,17 @@ use std::time::Duration;
 
 use super::stalls::{self, Stall};
 use super::{Detector, Finding, Input, PERIOD, Tick};
-use crate::control::{self, channel::Message};
+use crate::control::channel::Message;
+use crate::control::{self};
+use crate::failure::Failure;
 use crate::supervisor::verdict::{self, Ground};
-use crate::util::failure::Failure;
-use crate::util::units::show_duration;
+use crate::units::show_duration;
 
 /// A persistent passive end's limit for a client that has fallen silent.
 const LONGEST_SILENCE: Duration = Duration::from_secs(300);
 
 #[derive(Default)]
-pub struct PeerWatch {
+pub(crate) struct PeerWatch {
     /// The pairs that have stalled are named together with a silent peer.
     stalls: Vec<Stall>,
 }

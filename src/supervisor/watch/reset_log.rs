@@ -15,33 +15,33 @@ const LONGEST_DELAY: Duration = Duration::from_secs(2);
 const RECONNECTING: Duration = Duration::from_millis(300);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Origin {
+pub(crate) enum Origin {
     /// `--reset-every` caused it.
     Asked,
     Unasked,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Reset {
+pub(crate) struct Reset {
     pub when: Moment,
     pub origin: Origin,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct ResetCounts {
+pub(crate) struct ResetCounts {
     pub asked: u64,
     pub unasked: u64,
 }
 
 impl ResetCounts {
-    pub fn total(self) -> u64 {
+    pub(crate) fn total(self) -> u64 {
         self.asked + self.unasked
     }
 }
 
 /// Whether a reset is one that the log did not know of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Novelty {
+pub(crate) enum Novelty {
     New,
     Known,
 }
@@ -62,7 +62,7 @@ enum Detection {
 }
 
 #[derive(Default)]
-pub struct ResetLog {
+pub(crate) struct ResetLog {
     by_parent: ResetCounts,
     by_workers: ResetCounts,
     /// Those that another process had this end's workers make.
@@ -75,13 +75,13 @@ pub struct ResetLog {
 }
 
 impl ResetLog {
-    pub fn latest(&self) -> Option<Reset> {
+    pub(crate) fn latest(&self) -> Option<Reset> {
         self.latest
     }
 
     /// `reconnections` is the most that any worker has counted. Workers drop their connections one after
     /// another, so that can be too high, but no reset that they have not gone through is counted.
-    pub fn counts(&self, reconnections: u64) -> ResetCounts {
+    pub(crate) fn counts(&self, reconnections: u64) -> ResetCounts {
         let asked = self.by_workers.asked.min(reconnections);
         let unasked = self.by_workers.unasked.max(self.requested).min(reconnections - asked);
         ResetCounts {
@@ -91,14 +91,14 @@ impl ResetLog {
     }
 
     /// This end has caused a reset for `--reset-every`.
-    pub fn note_caused(&mut self, seen: Seen, now: Moment) {
+    pub(crate) fn note_caused(&mut self, seen: Seen, now: Moment) {
         self.counts_of(seen).asked += 1;
         (self.asked, self.unexplained) = (Some(LatestAsked { since: now, state: Detection::Awaited }), None);
         self.latest = Some(Reset { when: now, origin: Origin::Asked });
     }
 
     /// The peer has announced a reset.
-    pub fn note_announced(&mut self, seen: Seen, now: Moment) -> Novelty {
+    pub(crate) fn note_announced(&mut self, seen: Seen, now: Moment) -> Novelty {
         let was_detected = self.unexplained.is_some_and(|when| now <= when + LONGEST_DELAY);
         self.note_caused(seen, now);
         if !was_detected || self.counts_of(seen).unasked == 0 {
@@ -110,13 +110,13 @@ impl ResetLog {
     }
 
     /// Another process has had this end's workers reset their connections.
-    pub fn note_requested(&mut self, now: Moment) {
+    pub(crate) fn note_requested(&mut self, now: Moment) {
         self.requested += 1;
         self.latest = Some(Reset { when: now, origin: Origin::Unasked });
     }
 
     /// A reset happened no sooner than `earliest`, and is detected `now`. It is unasked unless an asked one explains it.
-    pub fn note_detected(&mut self, seen: Seen, earliest: Moment, now: Moment) -> Novelty {
+    pub(crate) fn note_detected(&mut self, seen: Seen, earliest: Moment, now: Moment) -> Novelty {
         if self.explains(seen, earliest)
             && let Some(asked) = &mut self.asked
         {
@@ -138,14 +138,14 @@ impl ResetLog {
     }
 
     /// `total` is how many resets storms have made so far.
-    pub fn note_storm(&mut self, total: u64, now: Moment) {
+    pub(crate) fn note_storm(&mut self, total: u64, now: Moment) {
         if std::mem::replace(&mut self.storm, total) < total {
             self.latest = Some(Reset { when: now, origin: Origin::Unasked });
         }
     }
 
     /// Whether an asked reset explains one that happened no sooner than `earliest`.
-    pub fn explains(&self, seen: Seen, earliest: Moment) -> bool {
+    pub(crate) fn explains(&self, seen: Seen, earliest: Moment) -> bool {
         self.asked.is_some_and(|LatestAsked { since, state }| {
             // Each worker drops its connections when it next gets the CPU.
             let may_be_late = state == Detection::Awaited || seen == Seen::ByWorkers;

@@ -12,7 +12,7 @@ use crate::sys::time::Moment;
 const RESETS_KEPT: usize = 8;
 
 #[derive(Default)]
-pub struct ResetWatch {
+pub(crate) struct ResetWatch {
     log: ResetLog,
     /// The start of a reconnection that tasks have reported. It is counted only when its outage is over.
     reconnecting: Option<Moment>,
@@ -22,12 +22,12 @@ pub struct ResetWatch {
 
 impl ResetWatch {
     /// The resets of the run so far. The count never falls.
-    pub fn count(&self, run: &Run) -> u64 {
+    pub(crate) fn count(&self, run: &Run) -> u64 {
         self.log.counts(reconnections(run)).total()
     }
 
     /// The latest resets as of the last input, oldest first.
-    pub fn recent(&self) -> &[LastReset] {
+    pub(crate) fn recent(&self) -> &[LastReset] {
         &self.recent
     }
 

@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use super::{Detector, Finding, Input, Tick};
+use crate::failure::Failure;
 use crate::record::TaskId;
 use crate::supervisor::Profile;
 use crate::supervisor::evidence::{Capture, Subject};
 use crate::supervisor::verdict::Ground;
 use crate::sys::time::Moment;
-use crate::util::failure::Failure;
-use crate::util::text::plural;
-use crate::util::units::show_duration;
+use crate::text::plural;
+use crate::units::show_duration;
 use crate::worker::parent_link::Notice;
 use crate::worker::{self, Waiting, WorkerId};
 
@@ -19,7 +19,7 @@ const GATHERING: Duration = Duration::from_millis(300);
 const MOST_NAMED: usize = 6;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Stall {
+pub(crate) struct Stall {
     worker: WorkerId,
     peer: TaskId,
     waiting: Waiting,
@@ -27,9 +27,9 @@ pub struct Stall {
 
 impl Stall {
     /// The stall that `input` reports, if it does.
-    pub fn of(input: Input<'_>) -> Option<Self> {
+    pub(crate) fn of(input: Input<'_>) -> Option<Self> {
         match input {
-            Input::Notice(worker, &Notice::Found(worker::Finding::Stalled { peer, waiting })) => {
+            Input::Notice(worker, &Notice::Found(worker::Observation::Stalled { peer, waiting })) => {
                 Some(Self { worker, peer, waiting })
             }
             _ => None,
@@ -38,7 +38,7 @@ impl Stall {
 }
 
 #[derive(Default)]
-pub struct StallWatch {
+pub(crate) struct StallWatch {
     stalls: Vec<Stall>,
     due: Option<Moment>,
 }
@@ -64,7 +64,7 @@ impl Detector for StallWatch {
     }
 }
 
-pub fn describe(stalls: &[Stall], profile: &Profile) -> String {
+pub(crate) fn describe(stalls: &[Stall], profile: &Profile) -> String {
     let mut stalls = stalls.to_vec();
     stalls.sort();
     let named = stalls.iter().take(MOST_NAMED).map(|Stall { worker, peer, waiting }| {

@@ -17,7 +17,7 @@ use crate::record::{DetectorGap, FaultKind, Help, Summary, TaskId, Warning};
 use crate::supervisor::evidence::{Capture, Subject};
 use crate::supervisor::run::Run;
 use crate::sys::time::Moment;
-use crate::util::units::show_duration;
+use crate::units::show_duration;
 use crate::worker::parent_link::{Notice, Phase};
 use crate::worker::{self, Fault, WorkerId};
 
@@ -33,7 +33,7 @@ const LARGEST_WINDOW: u64 = 1 << 14;
 const IB_THROTTLING: [&str; 2] = ["ib_tx_ring_full", "ib_tx_throttle"];
 
 #[derive(Default)]
-pub struct StuckWatch {
+pub(crate) struct StuckWatch {
     /// A task here or at the peer has reported a silent pair since the last nudge.
     silence_reported: bool,
     /// At an end that waits for its peer's `Nudge`: since when it has.
@@ -121,9 +121,8 @@ impl Detector for StuckWatch {
             Input::TrafficBegins => return Vec::from_iter(self.begin(run)),
             Input::Period { .. } => return self.look_for_silence(tick),
             Input::Wake => return self.advance_trial(tick),
-            Input::Notice(_, Notice::Found(worker::Finding::Silent)) | Input::Message(Message::Silent) => {
-                self.silence_reported = true
-            }
+            Input::Notice(_, Notice::Found(worker::Observation::Silent))
+            | Input::Message(Message::Silent) => self.silence_reported = true,
             Input::Message(&Message::Inspect { id }) => {
                 return vec![Finding::Tell(Message::Inspected { id, inspection: self.inspect(run) })];
             }

@@ -3,24 +3,24 @@
 use std::time::Duration;
 
 use super::{Detector, Finding, Input, PERIOD, Tick};
+use crate::failure::{Failure, FailureKind};
 use crate::supervisor::verdict::Ground;
 use crate::sys::time::Moment;
-use crate::util::failure::{Failure, FailureKind};
-use crate::util::units::show_duration;
+use crate::units::show_duration;
 use crate::worker::parent_link::{Notice, Phase};
 use crate::worker::{Liveness, WorkerId};
 
 /// A task's SIGTERM is acted on this much later, since the parent may be about to get the same signal.
 const SIGNAL_GRACE: Duration = Duration::from_millis(300);
 
-pub struct WorkerWatch {
+pub(crate) struct WorkerWatch {
     liveness: Vec<Liveness>,
     /// The first worker that was sent SIGTERM, and when that is to fail the run.
     terminated: Option<(WorkerId, Moment)>,
 }
 
 impl WorkerWatch {
-    pub fn new(workers: usize) -> Self {
+    pub(crate) fn new(workers: usize) -> Self {
         Self { liveness: vec![Liveness::NEW; workers], terminated: None }
     }
 

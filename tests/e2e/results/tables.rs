@@ -1,7 +1,6 @@
 //! How the saved tables of either tool are judged, told apart and paired.
 
-use rds_stress::results::ResultFile;
-use rds_stress::results::run::RecordedRun;
+use rds_stress::testing::{RecordedRun, ResultFile};
 
 use super::{CLASSIC, RUN, has, rds_stress};
 

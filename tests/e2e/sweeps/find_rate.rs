@@ -1,8 +1,7 @@
 //! `--find-rate` on real processes. How it walks is tested on a model, beside its code.
 
 use nix::sys::signal::Signal;
-use rds_stress::record::EventKind;
-use rds_stress::record::search::{FoundRate, RateLimit, SearchStep};
+use rds_stress::testing::{EventKind, FoundRate, RateLimit, SearchStep};
 
 use crate::ends::{Ends, local};
 use crate::support::{self, Output};

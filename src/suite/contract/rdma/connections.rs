@@ -4,13 +4,13 @@ use std::net::IpAddr;
 
 use super::session::{Memories, Operation, READ, Session, WRITE, span};
 use super::{BOTH_FAMILIES, RDMA};
+use crate::lab::is_lab_address;
 use crate::suite::contract::support::{Endpoint, Layout, TIMEOUT, case};
-use crate::suite::lab::is_lab_address;
 use crate::suite::{Case, CaseContext, Outcome, Step, Stop, expect, expect_eq, skip, wait_until};
 use crate::sys::rds::Flavour;
 use crate::sys::rds::abi::flag;
 
-pub const CASES: &[Case] = &[
+pub(crate) const CASES: &[Case] = &[
     case(
         "transfer-tos",
         RDMA,

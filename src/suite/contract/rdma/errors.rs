@@ -4,15 +4,16 @@ use nix::errno::Errno;
 
 use super::RDMA;
 use super::session::{ConnectionState, LARGEST, Memories, Operation, READ, Region, Session, WRITE, span};
+use crate::lab::LinkTransport;
 use crate::suite::contract::support::{Endpoint, case, open};
-use crate::suite::{Case, CaseContext, Outcome, Transport, expect_eq, expect_error, skip};
+use crate::suite::{Case, CaseContext, Outcome, expect_eq, expect_error, skip};
 use crate::sys::arena::page_size;
 use crate::sys::rds::abi::{SOL_RDS, flag, option};
 use crate::sys::rds::plain::Outgoing;
 use crate::sys::rds::plain_rdma::Registration;
 use crate::sys::rds::{Flavour, KeyFlush};
 
-pub const CASES: &[Case] = &[
+pub(crate) const CASES: &[Case] = &[
     case(
         "rdma-conflicting-controls",
         RDMA,
@@ -41,7 +42,7 @@ pub const CASES: &[Case] = &[
     .lab_only(),
     case(
         "rdma-unsupported",
-        &[Transport::Loopback, Transport::Tcp],
+        &[LinkTransport::Loopback, LinkTransport::Tcp],
         unsupported,
         "Other transports, and sockets that are not bound, refuse RDMA.",
     ),

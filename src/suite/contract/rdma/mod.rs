@@ -7,14 +7,15 @@ mod connections;
 mod errors;
 mod notifications;
 mod regions;
-pub mod session;
+pub(crate) mod session;
 mod transfers;
 
-use crate::suite::{Case, Transport};
+use crate::lab::LinkTransport;
+use crate::suite::Case;
 
-pub const RDMA: &[Transport] = &[Transport::Rdma];
-const BOTH_FAMILIES: &[Transport] = &[Transport::Rdma, Transport::Rdma6];
+pub(crate) const RDMA: &[LinkTransport] = &[LinkTransport::Rdma];
+const BOTH_FAMILIES: &[LinkTransport] = &[LinkTransport::Rdma, LinkTransport::Rdma6];
 
-pub fn cases() -> Vec<Case> {
+pub(crate) fn cases() -> Vec<Case> {
     [regions::CASES, transfers::CASES, notifications::CASES, errors::CASES, connections::CASES].concat()
 }

@@ -17,7 +17,7 @@ use crate::sys::rds::plain::Room;
 use crate::sys::rds::plain_rdma::SILENT;
 use crate::sys::rds::{Flavour, KeyFlush};
 
-pub const CASES: &[Case] = &[
+pub(crate) const CASES: &[Case] = &[
     case(
         "notify-each",
         RDMA,

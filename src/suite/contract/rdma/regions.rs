@@ -12,7 +12,7 @@ use crate::sys::rds::plain::{Outgoing, Room};
 use crate::sys::rds::plain_rdma::Registration;
 use crate::sys::rds::{Flavour, KeyFlush};
 
-pub const CASES: &[Case] = &[
+pub(crate) const CASES: &[Case] = &[
     case(
         "region-cookie",
         BOTH_FAMILIES,

@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use nix::errno::Errno;
 
+use crate::lab::Link;
 use crate::suite::contract::support::{Endpoint, Pair, expect_bytes, payload};
 use crate::suite::{
-    CaseContext, Link, Outcome, Step, Stop, expect, expect_eq, expect_error, precondition, skip, wait_until,
+    CaseContext, Outcome, Step, Stop, expect, expect_eq, expect_error, precondition, skip, wait_until,
 };
 use crate::sys::arena::{Arena, Span, page_size};
 use crate::sys::rds::abi::{SOL_RDS, cmsg, flag};
@@ -17,71 +18,71 @@ use crate::sys::rds::plain_rdma::{RdmaRequest, Registration};
 use crate::sys::rds::{Ancillary, KeyFlush, ancillaries};
 
 /// The largest region and the largest operation.
-pub const LARGEST: usize = 1 << 20;
+pub(crate) const LARGEST: usize = 1 << 20;
 
 /// The flags of the two kinds of operation whose data is in place when their message arrives.
-pub const WRITE: u64 = flag::READWRITE;
-pub const READ: u64 = flag::FENCE;
+pub(crate) const WRITE: u64 = flag::READWRITE;
+pub(crate) const READ: u64 = flag::FENCE;
 
-pub const SUCCESS: i32 = 0;
-pub const REMOTE_ERROR: i32 = 1;
-pub const CANCELLED: i32 = 2;
-pub const DROPPED: i32 = 3;
-pub const OTHER_ERROR: i32 = 4;
+pub(crate) const SUCCESS: i32 = 0;
+pub(crate) const REMOTE_ERROR: i32 = 1;
+pub(crate) const CANCELLED: i32 = 2;
+pub(crate) const DROPPED: i32 = 3;
+pub(crate) const OTHER_ERROR: i32 = 4;
 
 /// The connection manager waits for seconds before it repeats a request that was lost.
-pub const RECONNECT_TIMEOUT: Duration = Duration::from_secs(40);
+pub(crate) const RECONNECT_TIMEOUT: Duration = Duration::from_secs(40);
 
-pub const REQUEST: &[u8] = b"an RDMA request";
+pub(crate) const REQUEST: &[u8] = b"an RDMA request";
 
-pub const fn span(offset: usize, len: usize) -> Span {
+pub(crate) const fn span(offset: usize, len: usize) -> Span {
     Span { offset, len }
 }
 
 /// Page-aligned memory, with a copy of what it should hold.
-pub struct Memory {
+pub(crate) struct Memory {
     pub arena: Arena,
     expected: Vec<u8>,
 }
 
 impl Memory {
     /// At least `len` bytes, followed by a page that nothing should touch.
-    pub fn new(tag: usize, len: usize) -> Outcome<Self> {
+    pub(crate) fn new(tag: usize, len: usize) -> Outcome<Self> {
         let len = len.next_multiple_of(page_size()) + page_size();
         let mut memory = Self { arena: Arena::new(len).succeeds("mapping memory")?, expected: vec![0; len] };
         memory.fill(tag);
         Ok(memory)
     }
 
-    pub fn fill(&mut self, tag: usize) {
+    pub(crate) fn fill(&mut self, tag: usize) {
         self.expected = payload(tag, self.expected.len());
         self.arena.bytes_mut(span(0, self.expected.len())).copy_from_slice(&self.expected);
     }
 
-    pub fn expect_right(&self, what: impl Display) -> Outcome {
+    pub(crate) fn expect_right(&self, what: impl Display) -> Outcome {
         expect_bytes(what, self.arena.bytes(span(0, self.expected.len())), &self.expected)
     }
 }
 
 /// The memory of both sides.
-pub struct Memories {
+pub(crate) struct Memories {
     pub client: Memory,
     pub server: Memory,
 }
 
 impl Memories {
-    pub fn new(len: usize) -> Outcome<Self> {
+    pub(crate) fn new(len: usize) -> Outcome<Self> {
         Ok(Self { client: Memory::new(1, len)?, server: Memory::new(2, len)? })
     }
 
     /// New contents, since an operation that copies equal bytes would prove nothing.
-    pub fn fill(&mut self, tag: usize) {
+    pub(crate) fn fill(&mut self, tag: usize) {
         self.client.fill(2 * tag + 3);
         self.server.fill(2 * tag + 4);
     }
 
     /// Notes what `operation` should do.
-    pub fn apply(&mut self, operation: &Operation) {
+    pub(crate) fn apply(&mut self, operation: &Operation) {
         let mut at = operation.region.span.offset + operation.window.offset;
         for part in &operation.local {
             let remote = &mut self.client.expected[at..][..part.len];
@@ -95,7 +96,7 @@ impl Memories {
         }
     }
 
-    pub fn expect_right(&self, after: impl Display) -> Outcome {
+    pub(crate) fn expect_right(&self, after: impl Display) -> Outcome {
         self.client.expect_right(format_args!("the client's memory after {after}"))?;
         self.server.expect_right(format_args!("the server's memory after {after}"))
     }
@@ -103,13 +104,13 @@ impl Memories {
 
 /// A registered part of the client's memory.
 #[derive(Clone, Copy)]
-pub struct Region {
+pub(crate) struct Region {
     pub cookie: u64,
     pub span: Span,
 }
 
 #[derive(Clone)]
-pub struct Operation {
+pub(crate) struct Operation {
     pub region: Region,
     /// Relative to the region.
     pub window: Span,
@@ -121,25 +122,25 @@ pub struct Operation {
 
 impl Operation {
     /// Between all of `region` and the same place in the server's memory.
-    pub fn whole(region: Region, flags: u64) -> Self {
+    pub(crate) fn whole(region: Region, flags: u64) -> Self {
         Self::part(region, span(0, region.span.len), flags)
     }
 
-    pub fn part(region: Region, window: Span, flags: u64) -> Self {
+    pub(crate) fn part(region: Region, window: Span, flags: u64) -> Self {
         let local = vec![span(region.span.offset + window.offset, window.len)];
         Self { region, window, local, flags, token: 0 }
     }
 
     /// One of many that do not overlap. Reads and writes alternate, and the token uses all of its 64 bits.
-    pub fn numbered(region: Region, number: usize, flags: u64) -> Self {
+    pub(crate) fn numbered(region: Region, number: usize, flags: u64) -> Self {
         let window = span(number * Self::NUMBERED_BYTES, Self::NUMBERED_BYTES);
         let token = (number as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         Self { token, ..Self::part(region, window, [WRITE, READ][number % 2] | flags) }
     }
 
-    pub const NUMBERED_BYTES: usize = 300;
+    pub(crate) const NUMBERED_BYTES: usize = 300;
 
-    pub fn request<'a>(&self, memories: &'a Memories) -> RdmaRequest<'a> {
+    pub(crate) fn request<'a>(&self, memories: &'a Memories) -> RdmaRequest<'a> {
         let mut request =
             RdmaRequest::new(self.region.cookie, self.window, &memories.server.arena, &self.local);
         (request.flags, request.token) = (self.flags, self.token);
@@ -147,11 +148,11 @@ impl Operation {
     }
 
     /// The payload of the message that goes with it.
-    pub fn ack(&self) -> [u8; 8] {
+    pub(crate) fn ack(&self) -> [u8; 8] {
         self.token.to_be_bytes()
     }
 
-    pub fn notification(&self, status: i32) -> Option<Notification> {
+    pub(crate) fn notification(&self, status: i32) -> Option<Notification> {
         (self.flags & flag::NOTIFY_ME != 0).then_some(Notification { token: self.token, status })
     }
 }
@@ -169,14 +170,14 @@ impl Display for Operation {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Notification {
+pub(crate) struct Notification {
     pub token: u64,
     pub status: i32,
 }
 
 impl Notification {
     /// Expects `incoming` to be an empty message without a sender, with nothing but notifications.
-    pub fn all_in(incoming: &Incoming) -> Outcome<Vec<Self>> {
+    pub(crate) fn all_in(incoming: &Incoming) -> Outcome<Vec<Self>> {
         expect_eq("the sender of a notification", &incoming.name, &SocketName::default())?;
         expect_eq("the length of a notification", incoming.len, 0)?;
         expect_eq("msg_flags of a notification", incoming.flags, MsgFlags::empty())?;
@@ -192,33 +193,33 @@ impl Notification {
 }
 
 /// Two sockets whose connection is up, which mainline needs in order to register memory.
-pub struct Session {
+pub(crate) struct Session {
     pub client: Endpoint,
     pub server: Endpoint,
 }
 
 impl Session {
-    pub fn new(context: &CaseContext) -> Outcome<Self> {
+    pub(crate) fn new(context: &CaseContext) -> Outcome<Self> {
         Self::on(context, &context.link())
     }
 
     /// The client is at the active end.
-    pub fn on(context: &CaseContext, link: &Link) -> Outcome<Self> {
+    pub(crate) fn on(context: &CaseContext, link: &Link) -> Outcome<Self> {
         Self::of(Endpoint::new(context, link.active)?, Endpoint::new(context, link.passive)?)
     }
 
-    pub fn of(client: Endpoint, server: Endpoint) -> Outcome<Self> {
+    pub(crate) fn of(client: Endpoint, server: Endpoint) -> Outcome<Self> {
         let Pair { sender: server, receiver: client } = greeted(Pair { sender: server, receiver: client })?;
         let Pair { sender: client, receiver: server } = greeted(Pair { sender: client, receiver: server })?;
         Ok(Self { client, server })
     }
 
-    pub fn request<'a>(&self) -> Outgoing<'a> {
+    pub(crate) fn request<'a>(&self) -> Outgoing<'a> {
         Outgoing::new(REQUEST).to(self.server.address)
     }
 
     /// Registers a region with a request, and expects both sides to learn the same cookie.
-    pub fn map(&self, memory: &Memory, span: Span, flags: u64) -> Outcome<Region> {
+    pub(crate) fn map(&self, memory: &Memory, span: Span, flags: u64) -> Outcome<Region> {
         let registration = Registration::new(&memory.arena, span, flag::READWRITE | flags);
         let sent = self.client.sendmsg(&self.request().map(&registration));
         let sent = sent.succeeds(format_args!("mapping {} bytes from byte {}", span.len, span.offset))?;
@@ -229,28 +230,34 @@ impl Session {
     }
 
     /// Expects a request that would register a region to fail with `errno`.
-    pub fn expect_map_refused(&self, memory: &Memory, span: Span, flags: u64, errno: Errno) -> Outcome {
+    pub(crate) fn expect_map_refused(
+        &self,
+        memory: &Memory,
+        span: Span,
+        flags: u64,
+        errno: Errno,
+    ) -> Outcome {
         let registration = Registration::new(&memory.arena, span, flag::READWRITE | flags);
         let sent = self.client.sendmsg(&self.request().map(&registration));
         expect_error(format_args!("mapping {} bytes with the flags {flags:#x}", span.len), sent, errno)
     }
 
     /// Sends the cookie of a region again, which only works while the region exists.
-    pub fn share(&self, cookie: u64) -> Outcome {
+    pub(crate) fn share(&self, cookie: u64) -> Outcome {
         let sent = self.client.sendmsg(&self.request().cookie(cookie));
         expect_eq("the result of a send with the cookie of a live region", sent, Ok(REQUEST.len()))?;
         expect_eq("the cookie that the server receives", self.receive_cookie(REQUEST)?, cookie)
     }
 
-    pub fn receive_cookie(&self, bytes: &[u8]) -> Outcome<u64> {
+    pub(crate) fn receive_cookie(&self, bytes: &[u8]) -> Outcome<u64> {
         cookie_in(&self.server.expect_with_controls(self.client.address, bytes)?)
     }
 
-    pub fn free(&self, region: Region, flush: KeyFlush) -> Outcome {
+    pub(crate) fn free(&self, region: Region, flush: KeyFlush) -> Outcome {
         self.client.free(region.cookie, flush).succeeds("RDS_FREE_MR")
     }
 
-    pub fn expect_freed(&self, cookie: u64, by: &str) -> Outcome {
+    pub(crate) fn expect_freed(&self, cookie: u64, by: &str) -> Outcome {
         let sent = self.client.sendmsg(&self.request().cookie(cookie));
         expect_error(format_args!("a send with the cookie after {by}"), sent, Errno::EINVAL)?;
         let freed = self.client.free(cookie, KeyFlush::Lazy);
@@ -258,11 +265,11 @@ impl Session {
     }
 
     /// Starts an operation with this payload. Nothing is noted in `memories`.
-    pub fn start(&self, memories: &Memories, operation: &Operation, ack: &[u8]) -> Outcome {
+    pub(crate) fn start(&self, memories: &Memories, operation: &Operation, ack: &[u8]) -> Outcome {
         self.start_to(self.client.address, memories, operation, ack)
     }
 
-    pub fn start_to(
+    pub(crate) fn start_to(
         &self,
         to: SocketAddr,
         memories: &Memories,
@@ -274,12 +281,12 @@ impl Session {
         expect_eq("the result of sendmsg", sent.succeeds(operation)?, ack.len())
     }
 
-    pub fn expect_ack(&self, ack: &[u8]) -> Outcome {
+    pub(crate) fn expect_ack(&self, ack: &[u8]) -> Outcome {
         self.client.expect_from(self.server.address, ack)
     }
 
     /// Starts all of `operations`, and expects their messages in order. Notifications stay queued.
-    pub fn complete(&self, memories: &mut Memories, operations: &[Operation]) -> Outcome {
+    pub(crate) fn complete(&self, memories: &mut Memories, operations: &[Operation]) -> Outcome {
         for operation in operations {
             self.start(memories, operation, &operation.ack())?;
             memories.apply(operation);
@@ -288,14 +295,14 @@ impl Session {
     }
 
     /// Makes one operation, and checks all memory as soon as its message has arrived.
-    pub fn transfer(&self, memories: &mut Memories, operation: &Operation) -> Outcome {
+    pub(crate) fn transfer(&self, memories: &mut Memories, operation: &Operation) -> Outcome {
         self.complete(memories, std::slice::from_ref(operation))?;
         memories.expect_right(operation)?;
         self.expect_notifications(operation.notification(SUCCESS))
     }
 
     /// Writes and reads all of a region.
-    pub fn exercise(&self, memories: &mut Memories, region: Region) -> Outcome {
+    pub(crate) fn exercise(&self, memories: &mut Memories, region: Region) -> Outcome {
         [WRITE, READ].into_iter().try_for_each(|flags| {
             memories.fill(flags as usize);
             self.transfer(memories, &Operation::whole(region, flags))
@@ -303,7 +310,7 @@ impl Session {
     }
 
     /// Receives until at least `count` notifications have come, and sorts them. The kernel keeps no order.
-    pub fn notifications(&self, count: usize) -> Outcome<Vec<Notification>> {
+    pub(crate) fn notifications(&self, count: usize) -> Outcome<Vec<Notification>> {
         let mut all = Vec::new();
         while all.len() < count {
             let incoming = self.server.recvmsg(&Room::new(64)).map_err(|errno| {
@@ -316,7 +323,7 @@ impl Session {
         Ok(all)
     }
 
-    pub fn expect_notifications(&self, expected: impl IntoIterator<Item = Notification>) -> Outcome {
+    pub(crate) fn expect_notifications(&self, expected: impl IntoIterator<Item = Notification>) -> Outcome {
         let mut expected = Vec::from_iter(expected);
         expected.sort();
         let seen = self.notifications(expected.len())?;
@@ -325,7 +332,7 @@ impl Session {
     }
 
     /// A message in each direction comes behind anything that is still on its way.
-    pub fn expect_nothing_more(&self) -> Outcome {
+    pub(crate) fn expect_nothing_more(&self) -> Outcome {
         for (from, to) in [(&self.server, &self.client), (&self.client, &self.server)] {
             from.send_to(to.address, b"the last message")?;
             to.expect_from(from.address, b"the last message")?;
@@ -335,7 +342,7 @@ impl Session {
     }
 
     /// Waits until the server's connection is listed in this state.
-    pub fn wait_for_connection(&self, state: ConnectionState) -> Outcome {
+    pub(crate) fn wait_for_connection(&self, state: ConnectionState) -> Outcome {
         let ends = (self.server.address.ip(), self.client.address.ip());
         wait_until(RECONNECT_TIMEOUT, || {
             let connections = self.server.connections().succeeds("listing the connections")?;
@@ -347,14 +354,14 @@ impl Session {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ConnectionState {
+pub(crate) enum ConnectionState {
     Up,
     Down,
 }
 
 /// An address on the lab's rdma link that nobody has. The link's device drops whatever is sent there, so
 /// operations for it stay in the send queue.
-pub fn vacant_address(context: &CaseContext, port: u16) -> Outcome<SocketAddr> {
+pub(crate) fn vacant_address(context: &CaseContext, port: u16) -> Outcome<SocketAddr> {
     match context.passive.ip() {
         IpAddr::V4(lowest) if context.is_in_lab() => {
             Ok((Ipv4Addr::from_bits(lowest.to_bits() - 1), port).into())
@@ -368,7 +375,7 @@ fn greeted(pair: Pair) -> Outcome<Pair> {
 }
 
 /// Expects a cookie to be the only control message.
-pub fn cookie_in(incoming: &Incoming) -> Outcome<u64> {
+pub(crate) fn cookie_in(incoming: &Incoming) -> Outcome<u64> {
     let controls = incoming.controls();
     let cookie = match &controls[..] {
         [ControlMessage { level: SOL_RDS, kind: cmsg::RDMA_DEST, data }] => data[..].try_into().ok(),

@@ -9,7 +9,7 @@ use crate::sys::rds::KeyFlush;
 use crate::sys::rds::abi::flag;
 use crate::sys::rds::plain_rdma::SILENT;
 
-pub const CASES: &[Case] = &[
+pub(crate) const CASES: &[Case] = &[
     case(
         "transfer-sizes",
         BOTH_FAMILIES,

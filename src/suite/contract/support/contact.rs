@@ -9,13 +9,14 @@ use std::time::Duration;
 use nix::poll::PollFlags;
 
 use super::{Endpoint, TIMEOUT, Wait, Watch, open};
-use crate::suite::{CaseContext, Link, Outcome, Step, precondition, wait_until};
+use crate::lab::Link;
+use crate::suite::{CaseContext, Outcome, Step, precondition, wait_until};
 use crate::sys::rds::Carrier;
 
 const RESEND_AFTER: Duration = Duration::from_millis(100);
 
 /// Does nothing on other transports, or if the two ends are connected already.
-pub fn make_contact(context: &CaseContext, link: &Link) -> Outcome {
+pub(crate) fn make_contact(context: &CaseContext, link: &Link) -> Outcome {
     precondition(connect(context, link))
 }
 

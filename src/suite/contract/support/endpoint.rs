@@ -11,9 +11,8 @@ use nix::poll::PollFlags;
 use socket2::SockRef;
 
 use super::{TIMEOUT, Wait, Watch, make_contact};
-use crate::suite::{
-    CaseContext, End, Link, Outcome, Step, Stop, expect_eq, expect_error, fail, precondition, skip,
-};
+use crate::lab::{End, Link};
+use crate::suite::{CaseContext, Outcome, Step, Stop, expect_eq, expect_error, fail, precondition, skip};
 use crate::sys::rds::plain::{Incoming, MsgFlags, Outgoing, Room, SocketName, UNTOUCHED};
 use crate::sys::rds::{Carrier, Flavour, Socket};
 
@@ -21,13 +20,13 @@ use crate::sys::rds::{Carrier, Flavour, Socket};
 const SLACK: usize = 64;
 
 /// Bytes that differ for each `tag` and length, and have no period.
-pub fn payload(tag: usize, len: usize) -> Vec<u8> {
+pub(crate) fn payload(tag: usize, len: usize) -> Vec<u8> {
     let mut bytes = vec![0; len];
     fastrand::Rng::with_seed((tag as u64) << 32 | len as u64).fill(&mut bytes);
     bytes
 }
 
-pub fn expect_bytes(what: impl Display, seen: &[u8], expected: &[u8]) -> Outcome {
+pub(crate) fn expect_bytes(what: impl Display, seen: &[u8], expected: &[u8]) -> Outcome {
     if seen == expected {
         return Ok(());
     }
@@ -41,12 +40,12 @@ pub fn expect_bytes(what: impl Display, seen: &[u8], expected: &[u8]) -> Outcome
 }
 
 /// A new socket in the namespace of `end`, as `socket` returns it.
-pub fn open(end: End) -> Outcome<Socket> {
+pub(crate) fn open(end: End) -> Outcome<Socket> {
     end.within(Socket::open)?.succeeds("opening an RDS socket")
 }
 
 /// A bound socket whose blocking calls give up after [`TIMEOUT`].
-pub struct Endpoint {
+pub(crate) struct Endpoint {
     socket: Socket,
     pub address: SocketAddr,
 }
@@ -61,13 +60,13 @@ impl Deref for Endpoint {
 
 impl Endpoint {
     /// Binds a free port.
-    pub fn new(context: &CaseContext, end: End) -> Outcome<Self> {
+    pub(crate) fn new(context: &CaseContext, end: End) -> Outcome<Self> {
         Self::at(context, end, end.address)
     }
 
     /// On tcp and rdma the address must be free, because a bind that finds it taken leaks a reference
     /// to the transport's module.
-    pub fn at(context: &CaseContext, end: End, address: SocketAddr) -> Outcome<Self> {
+    pub(crate) fn at(context: &CaseContext, end: End, address: SocketAddr) -> Outcome<Self> {
         let socket = open(end)?;
         if let Some(carrier @ (Carrier::Tcp | Carrier::Ib)) = context.transport.carrier()
             && context.flavour != Flavour::Ancient
@@ -79,7 +78,7 @@ impl Endpoint {
     }
 
     /// Takes over a socket that is bound.
-    pub fn of(socket: Socket) -> Outcome<Self> {
+    pub(crate) fn of(socket: Socket) -> Outcome<Self> {
         let name = socket.local_name().succeeds("getsockname")?;
         let address =
             name.address().ok_or_else(|| Stop::failed("a bound socket has a name", format!("{name:?}")))?;
@@ -88,20 +87,20 @@ impl Endpoint {
     }
 
     /// The calls that every kind of socket has.
-    pub fn generic(&self) -> SockRef<'_> {
+    pub(crate) fn generic(&self) -> SockRef<'_> {
         SockRef::from(&self.socket)
     }
 
-    pub fn set_timeouts(&self, timeout: Option<Duration>) -> Outcome {
+    pub(crate) fn set_timeouts(&self, timeout: Option<Duration>) -> Outcome {
         self.generic().set_read_timeout(timeout).succeeds("setting SO_RCVTIMEO")?;
         self.generic().set_write_timeout(timeout).succeeds("setting SO_SNDTIMEO")
     }
 
-    pub fn set_send_buffer(&self, bytes: usize) -> Outcome {
+    pub(crate) fn set_send_buffer(&self, bytes: usize) -> Outcome {
         self.set_buffer(libc::SO_SNDBUF, libc::SO_SNDBUFFORCE, bytes)
     }
 
-    pub fn set_receive_buffer(&self, bytes: usize) -> Outcome {
+    pub(crate) fn set_receive_buffer(&self, bytes: usize) -> Outcome {
         self.set_buffer(libc::SO_RCVBUF, libc::SO_RCVBUFFORCE, bytes)
     }
 
@@ -118,29 +117,29 @@ impl Endpoint {
 
     /// Makes the socket readable only for its own reasons. Without the monitor, any congestion update
     /// on the host makes it so.
-    pub fn monitor(&self) -> Outcome {
+    pub(crate) fn monitor(&self) -> Outcome {
         self.monitor_congestion().succeeds("setting RDS_CONG_MONITOR")
     }
 
-    pub fn send_to(&self, to: SocketAddr, bytes: &[u8]) -> Outcome {
+    pub(crate) fn send_to(&self, to: SocketAddr, bytes: &[u8]) -> Outcome {
         self.send_all(&Outgoing::new(bytes).to(to), bytes.len())
     }
 
-    pub fn send_all(&self, message: &Outgoing<'_>, len: usize) -> Outcome {
+    pub(crate) fn send_all(&self, message: &Outgoing<'_>, len: usize) -> Outcome {
         let sent = self.sendmsg(message).succeeds(format_args!("a send of {len} bytes"))?;
         expect_eq("the result of sendmsg", sent, len)
     }
 
-    pub fn try_send(&self, to: SocketAddr, bytes: &[u8]) -> nix::Result<usize> {
+    pub(crate) fn try_send(&self, to: SocketAddr, bytes: &[u8]) -> nix::Result<usize> {
         self.sendmsg(&Outgoing::new(bytes).to(to).flags(MSG_DONTWAIT))
     }
 
     /// Sends without blocking, and expects the message to be accepted.
-    pub fn enqueue(&self, to: SocketAddr, bytes: &[u8]) -> Outcome {
+    pub(crate) fn enqueue(&self, to: SocketAddr, bytes: &[u8]) -> Outcome {
         self.send_all(&Outgoing::new(bytes).to(to).flags(MSG_DONTWAIT), bytes.len())
     }
 
-    pub fn next(&self, room: &Room) -> Outcome<Incoming> {
+    pub(crate) fn next(&self, room: &Room) -> Outcome<Incoming> {
         match self.recvmsg(room) {
             Err(Errno::ETIMEDOUT) => {
                 let timeout =
@@ -155,17 +154,17 @@ impl Endpoint {
     }
 
     /// Expects the next message to be this one, whole and with nothing attached.
-    pub fn expect_from(&self, from: SocketAddr, bytes: &[u8]) -> Outcome {
+    pub(crate) fn expect_from(&self, from: SocketAddr, bytes: &[u8]) -> Outcome {
         let incoming = self.expect_with_controls(from, bytes)?;
         expect_eq("the list of control messages", incoming.controls(), [])
     }
 
-    pub fn expect_with_controls(&self, from: SocketAddr, bytes: &[u8]) -> Outcome<Incoming> {
+    pub(crate) fn expect_with_controls(&self, from: SocketAddr, bytes: &[u8]) -> Outcome<Incoming> {
         let incoming = self.next(&Room::new(bytes.len() + SLACK))?;
         Self::expect_whole(&incoming, from, bytes).map(|()| incoming)
     }
 
-    pub fn expect_whole(incoming: &Incoming, from: SocketAddr, bytes: &[u8]) -> Outcome {
+    pub(crate) fn expect_whole(incoming: &Incoming, from: SocketAddr, bytes: &[u8]) -> Outcome {
         expect_eq("the sender", &incoming.name, &SocketName::from(from))?;
         expect_eq("the length of the next message", incoming.len, bytes.len())?;
         expect_bytes(format_args!("a message of {} bytes", bytes.len()), incoming.data(), bytes)?;
@@ -174,7 +173,7 @@ impl Endpoint {
         expect_eq("msg_flags", incoming.flags, MsgFlags::empty())
     }
 
-    pub fn expect_empty_queue(&self) -> Outcome {
+    pub(crate) fn expect_empty_queue(&self) -> Outcome {
         match self.recvmsg(&Room::new(0).flags(MSG_DONTWAIT | libc::MSG_TRUNC)) {
             Ok(Incoming { len, name, .. }) => fail(
                 format_args!("nothing more is queued at {}", self.address),
@@ -184,26 +183,26 @@ impl Endpoint {
         }
     }
 
-    pub fn wait_for(&self, events: PollFlags) -> Outcome {
+    pub(crate) fn wait_for(&self, events: PollFlags) -> Outcome {
         Watch::new(self, Wait::Poll, events)?.expect_within(TIMEOUT)
     }
 }
 
 /// Two sockets between which a message has passed, so that their connection is up and its paths are
 /// settled. First contact is the subject of the `connection` group.
-pub struct Pair {
+pub(crate) struct Pair {
     pub sender: Endpoint,
     pub receiver: Endpoint,
 }
 
 impl Pair {
-    pub fn new(context: &CaseContext) -> Outcome<Self> {
+    pub(crate) fn new(context: &CaseContext) -> Outcome<Self> {
         Self::on(context, &context.link())
     }
 
     /// The sender is at the passive end. That has the lower address, which is the one that connects on
     /// rds_tcp.
-    pub fn on(context: &CaseContext, link: &Link) -> Outcome<Self> {
+    pub(crate) fn on(context: &CaseContext, link: &Link) -> Outcome<Self> {
         make_contact(context, link)?;
         let pair = Self {
             sender: precondition(Endpoint::new(context, link.passive))?,
@@ -212,21 +211,21 @@ impl Pair {
         precondition(pair.pass(b"hello")).map(|()| pair)
     }
 
-    pub fn send(&self, bytes: &[u8]) -> Outcome {
+    pub(crate) fn send(&self, bytes: &[u8]) -> Outcome {
         self.sender.send_to(self.receiver.address, bytes)
     }
 
-    pub fn expect(&self, bytes: &[u8]) -> Outcome {
+    pub(crate) fn expect(&self, bytes: &[u8]) -> Outcome {
         self.receiver.expect_from(self.sender.address, bytes)
     }
 
-    pub fn pass(&self, bytes: &[u8]) -> Outcome {
+    pub(crate) fn pass(&self, bytes: &[u8]) -> Outcome {
         self.send(bytes)?;
         self.expect(bytes)
     }
 
     /// Anything that was sent earlier and is still to come would arrive before this message.
-    pub fn expect_nothing_more(&self) -> Outcome {
+    pub(crate) fn expect_nothing_more(&self) -> Outcome {
         self.pass(b"the last message")?;
         self.receiver.expect_empty_queue()
     }

@@ -13,7 +13,7 @@ use crate::suite::{Outcome, Step, fail};
 use crate::sys::thread::WatchedThread;
 use crate::sys::time::Moment;
 
-pub struct Sleeper<'a, T> {
+pub(crate) struct Sleeper<'a, T> {
     thread: &'a WatchedThread,
     is_calling: &'a AtomicBool,
     starts: Sender<()>,
@@ -21,7 +21,7 @@ pub struct Sleeper<'a, T> {
 }
 
 /// Runs `test`, and afterwards interrupts `call` if it still blocks.
-pub fn with_sleeper<T: Send, R>(
+pub(crate) fn with_sleeper<T: Send, R>(
     call: impl Fn() -> nix::Result<T> + Send,
     test: impl FnOnce(&Sleeper<'_, T>) -> Outcome<R>,
 ) -> Outcome<R> {
@@ -48,12 +48,12 @@ pub fn with_sleeper<T: Send, R>(
 
 impl<T> Sleeper<'_, T> {
     /// Starts the call, which need not block.
-    pub fn start(&self) -> Outcome {
+    pub(crate) fn start(&self) -> Outcome {
         self.starts.send(()).succeeds("starting a call")
     }
 
     /// Starts the call, and returns once it sleeps.
-    pub fn block(&self) -> Outcome {
+    pub(crate) fn block(&self) -> Outcome {
         self.start()?;
         let deadline = Moment::now() + TIMEOUT;
         loop {
@@ -73,12 +73,12 @@ impl<T> Sleeper<'_, T> {
     }
 
     /// The result of the call, which `cause` must have ended.
-    pub fn woken_by(&self, cause: impl Display) -> Outcome<nix::Result<T>> {
+    pub(crate) fn woken_by(&self, cause: impl Display) -> Outcome<nix::Result<T>> {
         self.woken_within(TIMEOUT, cause)
     }
 
     /// A thread that has been woken may take longer than `timeout` to get a CPU.
-    pub fn woken_within(&self, timeout: Duration, cause: impl Display) -> Outcome<nix::Result<T>> {
+    pub(crate) fn woken_within(&self, timeout: Duration, cause: impl Display) -> Outcome<nix::Result<T>> {
         let result = match self.results.recv_timeout(timeout) {
             Err(_) if self.is_asleep()? => self.results.try_recv().ok(),
             Err(_) => self.results.recv_timeout(TIMEOUT).ok(),
@@ -90,7 +90,7 @@ impl<T> Sleeper<'_, T> {
         )
     }
 
-    pub fn interrupt(&self) -> Outcome<nix::Result<T>> {
+    pub(crate) fn interrupt(&self) -> Outcome<nix::Result<T>> {
         self.thread.interrupt().succeeds("sending a signal")?;
         self.woken_by("a signal")
     }

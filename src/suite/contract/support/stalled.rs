@@ -6,10 +6,11 @@ use nix::errno::Errno;
 use nix::poll::PollFlags;
 
 use super::{Endpoint, Pair, TIMEOUT, Wait, Watch, readiness};
-use crate::suite::{CaseContext, LabLink, Outcome, Step, expect, expect_error};
+use crate::lab::LabLink;
+use crate::suite::{CaseContext, Outcome, Step, expect, expect_error};
 
 /// An address for documentation, to which the namespaces of a fresh tcp link have no route.
-pub fn unrouted(context: &CaseContext, port: u16) -> SocketAddr {
+pub(crate) fn unrouted(context: &CaseContext, port: u16) -> SocketAddr {
     if context.transport.is_ipv6() {
         (Ipv6Addr::new(0x2001, 0xdb8, 0, 0, 0, 0, 0, 1), port).into()
     } else {
@@ -17,22 +18,22 @@ pub fn unrouted(context: &CaseContext, port: u16) -> SocketAddr {
     }
 }
 
-pub struct Stalled {
+pub(crate) struct Stalled {
     pub pair: Pair,
     pub link: LabLink,
 }
 
 impl Stalled {
     /// The size of the sender's buffer.
-    pub const BUFFER: usize = 16384;
+    pub(crate) const BUFFER: usize = 16384;
 
     /// The connection is up, so messages are transmitted but never acknowledged.
-    pub fn new(context: &CaseContext) -> Outcome<Self> {
+    pub(crate) fn new(context: &CaseContext) -> Outcome<Self> {
         Self::after(context, |pair| pair.sender.cancel_sent_to(pair.receiver.address).succeeds("a cancel"))
     }
 
     /// Stalls the link after `traffic`, which must leave the send buffer empty.
-    pub fn after(context: &CaseContext, traffic: impl FnOnce(&Pair) -> Outcome) -> Outcome<Self> {
+    pub(crate) fn after(context: &CaseContext, traffic: impl FnOnce(&Pair) -> Outcome) -> Outcome<Self> {
         let link = context.impaired_link("")?;
         let pair = Pair::on(context, &link)?;
         pair.sender.set_send_buffer(Self::BUFFER)?;
@@ -43,7 +44,7 @@ impl Stalled {
     }
 
     /// There is no connection yet, so messages are not even transmitted.
-    pub fn before_contact(context: &CaseContext) -> Outcome<Self> {
+    pub(crate) fn before_contact(context: &CaseContext) -> Outcome<Self> {
         let link = context.impaired_link("")?;
         let pair = Pair {
             sender: Endpoint::new(context, link.passive)?,
@@ -56,22 +57,22 @@ impl Stalled {
 
     /// Returns once the receiver has a message. TCP backs off for about as long as the link was stalled,
     /// which on a busy host is long.
-    pub fn resume(&self) -> Outcome {
+    pub(crate) fn resume(&self) -> Outcome {
         self.pair.receiver.monitor()?;
         self.link.netem("")?;
         Watch::new(&self.pair.receiver, Wait::Poll, PollFlags::POLLIN)?.expect_within(4 * TIMEOUT)
     }
 
-    pub fn enqueue(&self, bytes: &[u8]) -> Outcome {
+    pub(crate) fn enqueue(&self, bytes: &[u8]) -> Outcome {
         self.pair.sender.enqueue(self.pair.receiver.address, bytes)
     }
 
-    pub fn cancel(&self) -> Outcome {
+    pub(crate) fn cancel(&self) -> Outcome {
         self.pair.sender.cancel_sent_to(self.pair.receiver.address).succeeds("RDS_CANCEL_SENT_TO")
     }
 
     /// Fills the send buffer, and expects that to take exactly `room` bytes.
-    pub fn fill(&self, room: usize) -> Outcome {
+    pub(crate) fn fill(&self, room: usize) -> Outcome {
         let Pair { sender, receiver } = &self.pair;
         let is_writable = || readiness(sender).map(|events| events.contains(PollFlags::POLLOUT));
         let expected = format!("the send buffer has room for {room} bytes");

@@ -12,13 +12,13 @@ use crate::sys::rds::abi::{SOL_RDS, option};
 
 /// Each table exists twice. The IPv6 one also lists IPv4 entries, as mapped addresses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Layout {
+pub(crate) enum Layout {
     Ipv4,
     Ipv6,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ListedSocket {
+pub(crate) struct ListedSocket {
     pub bound: SocketAddr,
     /// The port is 0 if it is not connected.
     pub connected: SocketAddr,
@@ -28,7 +28,7 @@ pub struct ListedSocket {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct QueuedMessage {
+pub(crate) struct QueuedMessage {
     pub sequence: u64,
     pub len: usize,
     pub local: SocketAddr,
@@ -37,7 +37,7 @@ pub struct QueuedMessage {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ListedConnection {
+pub(crate) struct ListedConnection {
     pub next_sent: u64,
     pub next_received: u64,
     pub local: IpAddr,
@@ -48,7 +48,7 @@ pub struct ListedConnection {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ListedTcpSocket {
+pub(crate) struct ListedTcpSocket {
     pub local: SocketAddr,
     pub peer: SocketAddr,
     pub header_remaining: u64,
@@ -58,7 +58,7 @@ pub struct ListedTcpSocket {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ListedIbConnection {
+pub(crate) struct ListedIbConnection {
     pub local: IpAddr,
     pub peer: IpAddr,
     pub local_gid: [u8; 16],
@@ -70,12 +70,12 @@ pub struct ListedIbConnection {
 
 impl Layout {
     /// Those that list the sockets of this test.
-    pub fn all_for(context: &CaseContext) -> Vec<Self> {
+    pub(crate) fn all_for(context: &CaseContext) -> Vec<Self> {
         let layouts = [(Self::Ipv4, !context.transport.is_ipv6()), (Self::Ipv6, has_ipv6())];
         layouts.into_iter().filter_map(|(layout, applies)| applies.then_some(layout)).collect()
     }
 
-    pub fn sockets(self, socket: &Socket) -> Outcome<Vec<ListedSocket>> {
+    pub(crate) fn sockets(self, socket: &Socket) -> Outcome<Vec<ListedSocket>> {
         self.read(socket, [option::INFO_SOCKETS, option::INFO_SOCKETS6], |fields| {
             let (send_buffer, [bound, connected]) = (fields.next()?, fields.ends()?);
             Some(ListedSocket {
@@ -88,19 +88,19 @@ impl Layout {
         })
     }
 
-    pub fn unsent(self, socket: &Socket) -> Outcome<Vec<QueuedMessage>> {
+    pub(crate) fn unsent(self, socket: &Socket) -> Outcome<Vec<QueuedMessage>> {
         self.read(socket, [option::INFO_SEND_MESSAGES, option::INFO_SEND_MESSAGES6], Fields::message)
     }
 
-    pub fn unacknowledged(self, socket: &Socket) -> Outcome<Vec<QueuedMessage>> {
+    pub(crate) fn unacknowledged(self, socket: &Socket) -> Outcome<Vec<QueuedMessage>> {
         self.read(socket, [option::INFO_RETRANS_MESSAGES, option::INFO_RETRANS_MESSAGES6], Fields::message)
     }
 
-    pub fn unread(self, socket: &Socket) -> Outcome<Vec<QueuedMessage>> {
+    pub(crate) fn unread(self, socket: &Socket) -> Outcome<Vec<QueuedMessage>> {
         self.read(socket, [option::INFO_RECV_MESSAGES, option::INFO_RECV_MESSAGES6], Fields::message)
     }
 
-    pub fn connections(self, socket: &Socket) -> Outcome<Vec<ListedConnection>> {
+    pub(crate) fn connections(self, socket: &Socket) -> Outcome<Vec<ListedConnection>> {
         self.read(socket, [option::INFO_CONNECTIONS, option::INFO_CONNECTIONS6], |fields| {
             let (next_sent, next_received) = (fields.next()?, fields.next()?);
             let (local, peer, name, flags): (_, _, [u8; 16], u8) =
@@ -119,7 +119,7 @@ impl Layout {
         })
     }
 
-    pub fn tcp_sockets(self, socket: &Socket) -> Outcome<Vec<ListedTcpSocket>> {
+    pub(crate) fn tcp_sockets(self, socket: &Socket) -> Outcome<Vec<ListedTcpSocket>> {
         self.read(socket, [option::INFO_TCP_SOCKETS, option::INFO_TCP_SOCKETS6], |fields| {
             Some(ListedTcpSocket {
                 local: (fields.ip()?, fields.port()?).into(),
@@ -131,7 +131,7 @@ impl Layout {
         })
     }
 
-    pub fn ib_connections(self, socket: &Socket) -> Outcome<Vec<ListedIbConnection>> {
+    pub(crate) fn ib_connections(self, socket: &Socket) -> Outcome<Vec<ListedIbConnection>> {
         self.read(socket, [option::INFO_IB_CONNECTIONS, option::INFO_IB_CONNECTIONS6], |fields| {
             let (local, peer, local_gid, peer_gid) =
                 (fields.ip()?, fields.ip()?, fields.next()?, fields.next()?);

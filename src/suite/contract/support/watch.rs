@@ -10,7 +10,7 @@ use crate::suite::{Outcome, Step, expect};
 use crate::sys::rds::Socket;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Wait {
+pub(crate) enum Wait {
     /// In `sendmsg` or `recvmsg` itself.
     Call,
     Poll,
@@ -19,13 +19,13 @@ pub enum Wait {
 }
 
 /// All that poll reports at this moment.
-pub fn readiness(socket: &Socket) -> Outcome<PollFlags> {
+pub(crate) fn readiness(socket: &Socket) -> Outcome<PollFlags> {
     // RDS sets POLLWRBAND for any congestion update on the host.
     let events = PollFlags::all() - PollFlags::POLLWRBAND;
     Watch::new(socket, Wait::Poll, events)?.events(PollTimeout::ZERO).succeeds("poll")
 }
 
-pub struct Watch<'a> {
+pub(crate) struct Watch<'a> {
     socket: &'a Socket,
     wait: Wait,
     wanted: PollFlags,
@@ -33,7 +33,7 @@ pub struct Watch<'a> {
 }
 
 impl<'a> Watch<'a> {
-    pub fn new(socket: &'a Socket, wait: Wait, wanted: PollFlags) -> Outcome<Self> {
+    pub(crate) fn new(socket: &'a Socket, wait: Wait, wanted: PollFlags) -> Outcome<Self> {
         let register = |trigger| -> nix::Result<Epoll> {
             let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
             let events = EpollFlags::from_bits_retain(wanted.bits().into()) | trigger;
@@ -54,7 +54,7 @@ impl<'a> Watch<'a> {
 
     /// Makes `call` with the flags that suit this way of waiting, once the socket is ready. There is no
     /// time-out, since the kernel looks once more when one expires, which would hide a lost wake-up.
-    pub fn then<T>(&self, call: impl FnOnce(i32) -> nix::Result<T>) -> nix::Result<T> {
+    pub(crate) fn then<T>(&self, call: impl FnOnce(i32) -> nix::Result<T>) -> nix::Result<T> {
         if self.wait == Wait::Call {
             return call(0);
         }
@@ -62,7 +62,7 @@ impl<'a> Watch<'a> {
         call(libc::MSG_DONTWAIT)
     }
 
-    pub fn expect_within(&self, timeout: Duration) -> Outcome {
+    pub(crate) fn expect_within(&self, timeout: Duration) -> Outcome {
         let events = self.events(timeout.try_into().unwrap_or(PollTimeout::MAX)).succeeds("waiting")?;
         let names = |flags: PollFlags| Vec::from_iter(flags.iter_names().map(|(name, _)| name)).join(" and ");
         let call = if self.epoll.is_some() { "epoll" } else { "poll" };
@@ -73,7 +73,7 @@ impl<'a> Watch<'a> {
         )
     }
 
-    pub fn events(&self, timeout: PollTimeout) -> nix::Result<PollFlags> {
+    pub(crate) fn events(&self, timeout: PollTimeout) -> nix::Result<PollFlags> {
         if let Some(epoll) = &self.epoll {
             let mut event = [EpollEvent::empty()];
             epoll.wait(&mut event, timeout)?;

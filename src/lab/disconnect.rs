@@ -1,0 +1,118 @@
+//! Takes the lab's RDMA connections down for good, for which mainline has no call.
+//!
+//! Without its address a connection fails at its next send, and cannot be made again. So the devices lose their
+//! addresses, and each connection gets a ping from a socket that was bound while the address was still there.
+
+use std::net::{IpAddr, SocketAddr};
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use super::adapters::{Adapters, has_adapter};
+use super::tools::{command, eventually, ip_batch};
+use super::{modules, slot};
+use crate::failure::{Context, Result};
+use crate::sys::rds::{Carrier, Connection, Socket};
+
+/// On Linux 6.12 connections shut down one after another, and each can sleep for a second.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(60);
+/// A connection that is down tries again at least once a second.
+const RETRY_TIMEOUT: Duration = Duration::from_secs(3);
+const ATTEMPTS: usize = 10;
+
+/// Does so on the adapters of all labs, and says whether every connection has finished shutting down.
+pub(super) fn all() -> Result<bool> {
+    let adapters = Adapters::all()?;
+    let devices = Vec::from_iter(adapters.iter().flat_map(Adapters::names));
+    let Some(any_device) = devices.first() else { return Ok(true) };
+    for _ in 0..ATTEMPTS {
+        if !listed(&devices, slot::is_lab_address, SHUTDOWN_TIMEOUT)? {
+            return Ok(false);
+        }
+        let none_is_live = || Ok(queue_pairs(&devices)?.iter().all(|pair| pair.state != "RTS"));
+        if eventually(RETRY_TIMEOUT, none_is_live)? {
+            // The table is read last, because a shutdown goes on after it has destroyed its queue pair.
+            let is_over = || {
+                Ok(queue_pairs(&devices)?.is_empty() && busy_connections(&slot::is_lab_address).is_empty())
+            };
+            return eventually(SHUTDOWN_TIMEOUT, is_over);
+        }
+        drop_passive_halves(any_device)?;
+    }
+    listed(&devices, slot::is_lab_address, SHUTDOWN_TIMEOUT).map(|_| false)
+}
+
+/// Takes the addresses from `devices`, and waits until RDS lists no connection from a `chosen` address as up.
+pub(super) fn listed(
+    devices: &[&String],
+    chosen: impl Fn(IpAddr) -> bool,
+    timeout: Duration,
+) -> Result<bool> {
+    let pingers = Vec::from_iter(busy_connections(&chosen).iter().filter_map(Pinger::bind));
+    ip_batch(&String::from_iter(devices.iter().map(|name| format!("address flush dev {name}\n"))))?;
+    eventually(timeout, || {
+        let busy = busy_connections(&chosen);
+        pingers.iter().filter(|pinger| busy.contains(&pinger.connection)).for_each(Pinger::ping);
+        Ok(busy.is_empty())
+    })
+}
+
+/// The connections that are up. On Linux 7.3 one that is shutting down shows as sending.
+fn busy_connections(chosen: &impl Fn(IpAddr) -> bool) -> Vec<Connection> {
+    let entries = modules::connections(Carrier::Ib).into_iter();
+    let busy = entries.filter(|entry| entry.connection.connected || entry.sending);
+    busy.map(|entry| entry.connection).filter(|connection| chosen(connection.local)).collect()
+}
+
+/// A connection from an address to itself has a passive half, which RDS does not list and no socket can send
+/// on. RDS drops it as stale when the active half calls again, so the address comes back for that long.
+fn drop_passive_halves(device: &str) -> Result<()> {
+    let connections = modules::connections(Carrier::Ib).into_iter().map(|entry| entry.connection);
+    let looped = connections.filter(|it| it.local == it.peer && slot::is_lab_address(it.local));
+    let restore = |address: IpAddr| {
+        format!("address replace dev {device} {address}{}\n", if address.is_ipv6() { " nodad" } else { "" })
+    };
+    let stale =
+        || Socket::open().and_then(|it| it.counter("ib_listen_closed_stale")).cannot("read the counters");
+    let before = stale()?;
+    ip_batch(&String::from_iter(looped.map(|connection| restore(connection.local))))?;
+    eventually(RETRY_TIMEOUT, || Ok(stale()? != before)).map(drop)
+}
+
+#[derive(Deserialize)]
+struct QueuePair {
+    #[serde(default)]
+    ifname: String,
+    #[serde(default)]
+    state: String,
+}
+
+/// Those of connections, on the adapters of `devices`.
+fn queue_pairs(devices: &[&String]) -> Result<Vec<QueuePair>> {
+    if !devices.iter().any(|name| has_adapter(name)) {
+        return Ok(Vec::new());
+    }
+    let listing = command("rdma --json resource show qp type RC")?;
+    let mut pairs: Vec<QueuePair> = serde_json::from_str(&listing).cannot("read the list of queue pairs")?;
+    pairs.retain(|pair| devices.contains(&&pair.ifname));
+    Ok(pairs)
+}
+
+struct Pinger {
+    socket: Socket,
+    connection: Connection,
+}
+
+impl Pinger {
+    fn bind(connection: &Connection) -> Option<Self> {
+        let socket = Socket::open().ok()?;
+        socket.set_carrier(Carrier::Ib).ok()?;
+        socket.set_tos(connection.tos).ok()?;
+        socket.bind((connection.local, 0).into()).ok()?;
+        Some(Self { socket, connection: connection.clone() })
+    }
+
+    fn ping(&self) {
+        let _ = self.socket.send(&SocketAddr::from((self.connection.peer, 0)).into(), &[]);
+    }
+}

@@ -1,0 +1,130 @@
+//! The lab's network namespaces.
+//!
+//! The TCP sockets of rds_tcp hold their namespace, so one that has had a connection outlives its last
+//! process. Each therefore has a name, by which any lab can find it and end those sockets.
+
+use std::fs::File;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use nix::mount::{MntFlags, MsFlags, mount, umount2};
+use nix::sched::{CloneFlags, setns, unshare};
+
+use super::slot::{self, SlotNumber};
+use super::tools::{command, eventually};
+use crate::failure::{Context, Failure, Result};
+
+const FOLDER: &str = "netns";
+const CURRENT: &str = "/proc/thread-self/ns/net";
+/// A socket that was connecting as the link went can appear after the first sweep.
+const SOCKETS_TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Namespace {
+    pub(super) slot: SlotNumber,
+    id: u64,
+}
+
+impl Namespace {
+    pub(super) fn is_supported() -> bool {
+        std::path::Path::new(CURRENT).exists()
+    }
+
+    pub(super) fn create(slot: SlotNumber) -> Result<Self> {
+        let namespace = Self { slot, id: crate::host::random() };
+        let path = namespace.path();
+        std::fs::create_dir_all(slot::path(FOLDER))
+            .and_then(|()| File::create_new(&path))
+            .cannot(format_args!("create {}", path.display()))?;
+        let home = open(CURRENT.as_ref())?;
+        let named = unshare(CloneFlags::CLONE_NEWNET)
+            .and_then(|()| mount(Some(CURRENT), &path, None::<&str>, MsFlags::MS_BIND, None::<&str>));
+        switch_to(&home)?;
+        named.inspect_err(|_| namespace.delete()).cannot("create a network namespace")?;
+        Ok(namespace)
+    }
+
+    /// Those of all labs, including labs that were killed.
+    pub(super) fn all() -> Vec<Self> {
+        let parse = |name: &str| {
+            let (slot, id) = name.split_once('-')?;
+            Some(Self { slot: SlotNumber(slot.parse().ok()?), id: u64::from_str_radix(id, 16).ok()? })
+        };
+        let files = std::fs::read_dir(slot::path(FOLDER)).into_iter().flatten().flatten();
+        files.filter_map(|file| parse(file.file_name().to_str()?)).collect()
+    }
+
+    /// The file by which `ip` and `nsenter` can name it.
+    pub fn path(self) -> PathBuf {
+        slot::path(FOLDER).join(format!("{}-{:x}", self.slot.0, self.id))
+    }
+
+    /// Runs `work` in this namespace. Sockets and processes that it creates stay there.
+    pub fn within<T>(self, work: impl FnOnce() -> T) -> Result<T> {
+        let home = open(CURRENT.as_ref())?;
+        self.enter()?;
+        let value = work();
+        switch_to(&home).map(|()| value)
+    }
+
+    /// Moves this process there for good.
+    pub fn enter(self) -> Result<()> {
+        switch_to(&open(&self.path())?)
+    }
+
+    /// Does what `ip netns delete` does: the kernel destroys it once its last process and socket have gone.
+    pub fn delete(self) {
+        let _ = umount2(&self.path(), MntFlags::MNT_DETACH);
+        let _ = std::fs::remove_file(self.path());
+    }
+
+    /// Ends its connections and deletes it. If they do not end, it keeps its name for a later attempt.
+    pub(super) fn dismantle(self) -> Result<()> {
+        // A name that cannot be entered is gone already, or was being made when its lab was killed.
+        if let Ok(outcome) = self.within(end_connections) {
+            outcome.map_err(|failure| failure.within(self.path().display()))?;
+        }
+        self.delete();
+        Ok(())
+    }
+}
+
+/// The device goes first, so that rds_tcp cannot connect again.
+fn end_connections() -> Result<()> {
+    let interfaces = nix::net::if_::if_nameindex().cannot("list the network devices")?;
+    let names = interfaces.iter().map(|interface| interface.name().to_string_lossy());
+    for device in names.filter(|name| slot::is_lab_device(name)) {
+        let deletion = command(&format!("ip link delete {device}"));
+        // It also goes when the namespace of its peer is destroyed, which may be under way.
+        if nix::net::if_::if_nametoindex(&*device).is_ok() {
+            deletion?;
+        }
+    }
+    let have_ended = eventually(SOCKETS_TIMEOUT, || {
+        if tcp_sockets() > 0 {
+            command("ss --kill --tcp --all --numeric")?;
+        }
+        Ok(tcp_sockets() == 0)
+    })?;
+    if have_ended {
+        return Ok(());
+    }
+    Err(Failure::new("its TCP sockets cannot be destroyed, which needs CONFIG_INET_DIAG_DESTROY"))
+}
+
+/// How many TCP sockets the current namespace has, from lines such as `TCP: inuse 9 orphan 0`.
+fn tcp_sockets() -> u64 {
+    let count = |file: &str, prefix: &str| -> Option<u64> {
+        let table = std::fs::read_to_string(format!("/proc/thread-self/net/{file}")).ok()?;
+        table.lines().find_map(|line| line.strip_prefix(prefix))?.split(' ').next()?.parse().ok()
+    };
+    count("sockstat", "TCP: inuse ").unwrap_or(0) + count("sockstat6", "TCP6: inuse ").unwrap_or(0)
+}
+
+fn open(path: &std::path::Path) -> Result<File> {
+    File::open(path).cannot("open a network namespace")
+}
+
+fn switch_to(handle: &File) -> Result<()> {
+    setns(handle, CloneFlags::CLONE_NEWNET).cannot("enter a network namespace")
+}

@@ -1,0 +1,200 @@
+//! What results say about the tests of `suite`. A suite is one `start`, a `test` for each test, and
+//! one `summary`. A teardown that fails adds the test [`TEARDOWN`] and a second `summary`.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::kernel_log::KernelLog;
+use super::{Summary, Timestamp};
+
+/// The `test` of a suite's `start` record.
+pub(crate) const SUITE: &str = "suite";
+/// The option of that record which says how many `test` records are to follow. A hunt has null there.
+pub(crate) const PLANNED: &str = "tests";
+/// The name under which a failure after the summary is recorded.
+pub(crate) const TEARDOWN: &str = "suite/all/teardown";
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TestResult {
+    #[default]
+    Skip,
+    Pass,
+    /// It failed by its own assertion, and `--expect-fail` lists it.
+    ExpectedFail,
+    Fail,
+}
+
+impl TestResult {
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Skip => "skip",
+            Self::Pass => "pass",
+            Self::ExpectedFail => "xfail",
+            Self::Fail => "FAIL",
+        }
+    }
+}
+
+/// Why a test failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FailureReason {
+    /// What the test checks did not hold, and nothing else went wrong. Only this can be excused.
+    Assertion,
+    /// The kernel reported a fault of its own, whatever else happened.
+    KernelReport,
+    Timeout,
+    /// The test's process was killed or crashed, or the suite itself ended in the middle of the test.
+    Killed,
+    CouldNotStart,
+    /// A state or a step that the test depends on never came about.
+    Precondition,
+    /// Written by a later release.
+    #[serde(other)]
+    Unknown,
+}
+
+impl FailureReason {
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::Assertion => "assertion",
+            Self::KernelReport => "kernel report",
+            Self::Timeout => "time-out",
+            Self::Killed => "killed",
+            Self::CouldNotStart => "could not start",
+            Self::Precondition => "precondition not met",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct TestRecord {
+    /// `group/transport/case`.
+    pub name: String,
+    pub result: TestResult,
+    #[serde(default)]
+    pub proves: String,
+    /// When it ended.
+    #[serde(default)]
+    pub time: Timestamp,
+    #[serde(default)]
+    pub seconds: f64,
+    /// Which repetition this is, from 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub repeat: Option<u32>,
+    #[serde(default)]
+    pub seed: u32,
+    /// Whether `--expect-fail` lists it, whatever its result.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub listed: bool,
+    /// What its first try saw, if it passed only after another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub flaky: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failure: Option<FailureReason>,
+    /// Why it was skipped.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expected: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seen: Option<String>,
+    /// The shell command that repeats a failed test alone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
+    /// How often that command showed a failure that a hunt found.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reproduction: Option<Reproduction>,
+    /// The summary of the run that shows the failure.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run: Option<Box<Summary>>,
+    /// What the kernel logged meanwhile, if it logged anything about RDS, RDMA, the link or a fault.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kernel_log: Option<KernelLog>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Reproduction {
+    pub failed: u32,
+    pub runs: u32,
+}
+
+impl fmt::Display for Reproduction {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} of {}", self.failed, crate::text::plural(u64::from(self.runs), "run"))
+    }
+}
+
+impl TestRecord {
+    pub fn word(&self) -> &'static str {
+        if self.flaky.is_some() { "flaky" } else { self.result.word() }
+    }
+
+    /// What a failure or a first try saw, or why the test was skipped.
+    pub fn remark(&self) -> Option<&str> {
+        self.seen.as_deref().or(self.flaky.as_deref()).or(self.reason.as_deref())
+    }
+
+    /// The kernel's reports during the test, and then its messages.
+    pub fn kernel_lines(&self) -> impl Iterator<Item = &str> {
+        let logs = self.kernel_log.iter();
+        logs.flat_map(|log| log.reports.iter().flat_map(|report| &report.lines).chain(&log.lines))
+            .map(String::as_str)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TestCounts {
+    pub pass: u64,
+    pub fail: u64,
+    pub skip: u64,
+    pub expected_fail: u64,
+    /// Those of `pass` that needed a retry.
+    pub flaky: u64,
+}
+
+impl TestCounts {
+    pub fn add(&mut self, test: &TestRecord) {
+        self.flaky += u64::from(test.flaky.is_some());
+        *match test.result {
+            TestResult::Skip => &mut self.skip,
+            TestResult::Pass => &mut self.pass,
+            TestResult::ExpectedFail => &mut self.expected_fail,
+            TestResult::Fail => &mut self.fail,
+        } += 1;
+    }
+
+    pub fn of<'a>(tests: impl IntoIterator<Item = &'a TestRecord>) -> Self {
+        let mut counts = Self::default();
+        tests.into_iter().for_each(|test| counts.add(test));
+        counts
+    }
+
+    /// The tests that came to a verdict on the kernel.
+    pub fn tested(&self) -> u64 {
+        self.pass + self.fail + self.expected_fail
+    }
+
+    pub fn total(&self) -> u64 {
+        self.tested() + self.skip
+    }
+}
+
+impl fmt::Display for TestCounts {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} passed", self.pass)?;
+        if self.flaky > 0 {
+            write!(f, " ({} flaky)", self.flaky)?;
+        }
+        write!(f, ", {} failed, ", self.fail)?;
+        if self.expected_fail > 0 {
+            write!(f, "{} failed as expected, ", self.expected_fail)?;
+        }
+        write!(f, "{} skipped", self.skip)
+    }
+}

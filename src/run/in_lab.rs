@@ -1,0 +1,72 @@
+//! `--local --lab`: an ordinary run over a link of the suite's lab.
+
+use crate::failure::{Failure, Result};
+use crate::lab::{Lab, LinkTransport, Namespace};
+use crate::session::client::Job;
+use crate::session::handshake::acceptor::Acceptor;
+use crate::session::test::at_point;
+use crate::session::{Endpoint, local};
+use crate::stress::plan::{Plan, TransportChoice};
+use crate::suite::kernel_log::TestLogWatcher;
+use crate::text::printable;
+
+/// `netem` is the impairment of both directions, as tc-netem(8) writes it.
+pub(crate) fn run(end: &mut Endpoint, job: Job<Plan>, netem: Option<&str>) -> Result<()> {
+    let lab = Lab::open()?;
+    let outcome = run_in(&lab, end, job, netem);
+    // Taking the lab down runs kernel code too.
+    let mut watcher = TestLogWatcher::open();
+    let closing = lab.close();
+    if let Some(report) = watcher.take().reports.first() {
+        report.lines.iter().for_each(|line| end.reporter.notice(line));
+        return outcome.and(Err(Failure::new(report).within("while the lab was taken down")));
+    }
+    if let (Err(_), Err(failure)) = (&outcome, &closing) {
+        failure.show();
+    }
+    outcome.and(closing)
+}
+
+fn run_in(lab: &Lab, end: &mut Endpoint, mut job: Job<Plan>, netem: Option<&str>) -> Result<()> {
+    let transport = if needs_rdma(&job) { LinkTransport::Rdma } else { LinkTransport::Tcp };
+    let choice = job.test.flows.first.workload.transport;
+    let name = match (choice, transport) {
+        (TransportChoice::Soft, _) => "the soft transport between two namespaces",
+        (_, LinkTransport::Rdma) => "rds-ib over soft-RoCE",
+        _ => "rds-tcp between two namespaces",
+    };
+    if choice != TransportChoice::Soft {
+        job.test.flows.set_transport(transport.choice());
+    }
+    let link = match (choice, netem) {
+        (TransportChoice::Soft, _) => lab.between_namespaces(transport)?,
+        (_, Some(_)) => lab.impaired_link(transport, "")?,
+        (_, None) => lab.link(transport)?,
+    };
+    netem.into_iter().try_for_each(|impairment| link.netem(impairment)).map_err(|error| {
+        Failure::from(error)
+            .within("--netem")
+            .cure("write it as tc-netem(8) does, as in 'loss 1% delay 2ms 1ms'")
+    })?;
+    let impaired = netem.map_or(String::new(), |netem| format!(", with netem {}", printable(netem)));
+    end.reporter.notice(format!("local run in the lab, on {name}{impaired}"));
+    end.preferences.transport_is_named = true;
+    end.preferences.is_in_lab = true;
+    let (active, passive) = (link.active, link.passive);
+    let acceptor =
+        passive.within(|| Acceptor::open(Some(passive.address), 0, vec![active.ip().into()]))??;
+    job.connect.from = Some(active.address);
+    let enter = || passive.namespace.into_iter().try_for_each(Namespace::enter);
+    active.within(|| local::run_against(end, job, acceptor, enter))?
+}
+
+/// Whether any point of the run asks for what only rds_rdma has, unless the user chose the transport.
+fn needs_rdma(job: &Job<Plan>) -> bool {
+    let points = job.sweep.points();
+    let plans = Vec::from_iter(points.iter().filter_map(|point| at_point(&job.test, point).ok()));
+    let mut workloads = plans.iter().flat_map(|plan| plan.flows.iter()).map(|flow| &flow.workload);
+    match job.test.flows.first.workload.transport {
+        TransportChoice::Rds => workloads.any(|workload| workload.has_rdma() || workload.tos != 0),
+        choice => choice == TransportChoice::RdsIb,
+    }
+}

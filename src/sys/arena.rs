@@ -1,0 +1,62 @@
+//! Memory that is lent to the kernel or an adapter.
+//!
+//! A lent buffer is never a Rust slice. It is named by a [`Span`], and its bytes are looked at only
+//! between loans. A peer that writes through a stale key can make a comparison fail, which is the
+//! point of comparing; nothing else depends on these bytes.
+
+use std::io;
+
+use memmap2::{MmapMut, MmapRaw};
+
+/// A buffer in an [`Arena`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Span {
+    pub offset: usize,
+    pub len: usize,
+}
+
+impl Span {
+    /// What is left after the first `count` bytes.
+    pub fn skip(self, count: usize) -> Self {
+        Self { offset: self.offset + count, len: self.len - count }
+    }
+
+    pub fn take(self, len: usize) -> Self {
+        Self { offset: self.offset, len: len.min(self.len) }
+    }
+}
+
+/// Page-aligned private memory that never moves.
+pub struct Arena(MmapRaw);
+
+impl Arena {
+    /// Every page is touched, so that no fault is left for the measured time.
+    pub fn new(len: usize) -> io::Result<Self> {
+        let mut map = MmapMut::map_anon(len)?;
+        map.iter_mut().step_by(page_size()).for_each(|byte| *byte = 1);
+        Ok(Self(map.into()))
+    }
+
+    /// The bytes of a buffer that is not on loan.
+    pub fn bytes(&self, span: Span) -> &[u8] {
+        // SAFETY: `pointer` checked the bounds, and the borrow of `self` excludes `bytes_mut`.
+        unsafe { std::slice::from_raw_parts(self.pointer(span), span.len) }
+    }
+
+    /// The bytes of a buffer that is not on loan.
+    pub fn bytes_mut(&mut self, span: Span) -> &mut [u8] {
+        // SAFETY: `pointer` checked the bounds, and `self` is borrowed exclusively.
+        unsafe { std::slice::from_raw_parts_mut(self.pointer(span), span.len) }
+    }
+
+    /// Panics if the span lies outside. Spans come from the plan, never from a peer.
+    pub(super) fn pointer(&self, span: Span) -> *mut u8 {
+        assert!(span.len <= self.0.len() && span.offset <= self.0.len() - span.len);
+        self.0.as_mut_ptr().wrapping_add(span.offset)
+    }
+}
+
+pub(crate) fn page_size() -> usize {
+    // SAFETY: `sysconf` takes no pointers.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}

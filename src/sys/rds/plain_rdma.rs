@@ -1,0 +1,115 @@
+//! The options and control messages that hold addresses, for [plain calls](super::plain).
+//!
+//! They name only an [`Arena`] that they borrow, and memory that they own. The kernel pins an arena's pages
+//! during the call, so it never touches memory that has been put to another use.
+
+use std::cell::Cell;
+use std::marker::PhantomData;
+use std::net::SocketAddr;
+
+use nix::Result;
+use zerocopy::IntoBytes;
+
+use super::Socket;
+use super::abi::{GetMr, IoVec, RdmaArgs, SOL_RDS, cmsg, option};
+use super::plain::{Outgoing, SocketName};
+use crate::sys::arena::{Arena, Span};
+
+/// On an operation: if the payload is empty, send no message.
+pub(crate) const SILENT: u64 = 0x40;
+
+/// A request to register a region.
+pub struct Registration<'a> {
+    memory: &'a Arena,
+    span: Span,
+    flags: u64,
+    cookie: Option<Cell<u64>>,
+}
+
+impl<'a> Registration<'a> {
+    pub fn new(memory: &'a Arena, span: Span, flags: u64) -> Self {
+        Self { memory, span, flags, cookie: Some(Cell::new(0)) }
+    }
+
+    /// Passes a null address for the cookie.
+    pub fn without_cookie(self) -> Self {
+        Self { cookie: None, ..self }
+    }
+
+    /// What the kernel has stored, or 0.
+    pub fn cookie(&self) -> u64 {
+        self.cookie.as_ref().map_or(0, Cell::get)
+    }
+
+    fn arguments(&self) -> GetMr {
+        let cookie_address = self.cookie.as_ref().map_or(0, |cookie| cookie.as_ptr().expose_provenance());
+        GetMr {
+            buffer: vector(self.memory, self.span),
+            cookie_address: cookie_address as u64,
+            flags: self.flags,
+        }
+    }
+}
+
+/// The arguments of `RDS_CMSG_RDMA_ARGS`.
+pub struct RdmaRequest<'a> {
+    pub cookie: u64,
+    /// A part of the peer's region.
+    pub window: Span,
+    pub flags: u64,
+    pub token: u64,
+    vectors: Vec<IoVec>,
+    memory: PhantomData<&'a Arena>,
+}
+
+impl<'a> RdmaRequest<'a> {
+    /// It has no flags, which makes it a read.
+    pub fn new(cookie: u64, window: Span, memory: &'a Arena, local: &[Span]) -> Self {
+        let vectors = local.iter().map(|&span| vector(memory, span)).collect();
+        Self { cookie, window, flags: 0, token: 0, vectors, memory: PhantomData }
+    }
+}
+
+impl<'a> Outgoing<'a> {
+    /// Adds `RDS_CMSG_RDMA_MAP`.
+    pub fn map(self, registration: &'a Registration<'_>) -> Self {
+        // SAFETY: the message borrows the registration, and so its arena and the cell for the cookie.
+        unsafe { self.control_with_addresses(SOL_RDS, cmsg::RDMA_MAP, &registration.arguments()) }
+    }
+
+    /// Adds `RDS_CMSG_RDMA_DEST`.
+    pub fn cookie(self, cookie: u64) -> Self {
+        self.control(SOL_RDS, cmsg::RDMA_DEST, &cookie)
+    }
+
+    /// Adds `RDS_CMSG_RDMA_ARGS`.
+    pub fn operation(self, request: &'a RdmaRequest<'_>) -> Self {
+        let arguments = RdmaArgs {
+            cookie: request.cookie,
+            remote: IoVec { address: request.window.offset as u64, bytes: request.window.len as u64 },
+            local_vectors_address: request.vectors.as_ptr().expose_provenance() as u64,
+            local_vectors: request.vectors.len() as u64,
+            flags: request.flags,
+            token: request.token,
+        };
+        // SAFETY: the message borrows the request, and so its vectors and the arena that they name.
+        unsafe { self.control_with_addresses(SOL_RDS, cmsg::RDMA_ARGS, &arguments) }
+    }
+}
+
+impl Socket {
+    pub fn get_mr(&self, registration: &Registration<'_>) -> Result<()> {
+        self.set(SOL_RDS, option::GET_MR, &registration.arguments())
+    }
+
+    pub fn get_mr_for(&self, peer: SocketAddr, registration: &Registration<'_>) -> Result<()> {
+        let mut arguments = SocketName::from(peer).0;
+        arguments.resize(size_of::<libc::sockaddr_storage>(), 0);
+        arguments.extend(registration.arguments().as_bytes());
+        self.set(SOL_RDS, option::GET_MR_FOR_DEST, &arguments[..])
+    }
+}
+
+fn vector(memory: &Arena, span: Span) -> IoVec {
+    IoVec { address: memory.pointer(span).expose_provenance() as u64, bytes: span.len as u64 }
+}
