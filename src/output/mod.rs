@@ -4,6 +4,8 @@
 pub(crate) mod aligned;
 pub(crate) mod cost_table;
 pub(crate) mod details;
+pub(crate) mod evidence;
+pub(crate) mod facts;
 pub(crate) mod file;
 mod file_identity;
 pub(crate) mod hdr_log;

@@ -1,10 +1,9 @@
 //! The suite's output for people: a line for each test, and the account of each failure.
 
-use super::{Raw, Sink};
+use super::{Raw, Sink, evidence};
 use crate::failure::Result;
 use crate::record::test::{FailureReason, PLANNED, TestRecord, TestResult};
-use crate::record::{Event, EventKind, Record, Start, Summary};
-use crate::report::mail::evidence_of_summary;
+use crate::record::{Event, EventKind, Host, Record, Start, Summary};
 use crate::text::{plural, printable, say, warn};
 
 const BRIEF_LINES: usize = 40;
@@ -96,7 +95,10 @@ pub(crate) fn account(test: &TestRecord, detail: Detail) -> Vec<String> {
         ("expected:", text(&test.expected)),
         ("seen:", text(&test.seen)),
         ("run:", run.map(describe_run).unwrap_or_default()),
-        ("evidence:", run.map(evidence_of_summary).unwrap_or_default()),
+        (
+            "evidence:",
+            run.map(|run| evidence::text(&evidence::ends_of(run, &Host::default()))).unwrap_or_default(),
+        ),
         ("kernel:", Vec::from_iter(test.kernel_lines()).join("\n")),
         ("repeat:", text(&test.command)),
     ];

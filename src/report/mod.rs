@@ -3,7 +3,7 @@
 //! The report never replaces a file of results.
 
 mod html;
-pub(crate) mod mail;
+mod mail;
 
 use std::path::{Path, PathBuf};
 

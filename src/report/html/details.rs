@@ -4,6 +4,7 @@ use maud::{Markup, html};
 use serde_json::Value;
 
 use super::markup::{definitions, list, table};
+use crate::output::evidence::{self, RunEnd};
 use crate::output::latency_causes;
 use crate::record::flow::about_flow;
 use crate::record::latency_causes::Breakdown;
@@ -16,7 +17,7 @@ use crate::results::{fields, flows};
 pub(crate) fn draw(run: &RecordedRun) -> Markup {
     let events = run.events.iter().filter(|event| !event.text.is_empty());
     let options = run.start.options.iter().filter(|(key, _)| *key != flows::FLOWS);
-    let evidence = mail::evidence_of(run);
+    let evidence = evidence::text(&RunEnd::both(run));
     html! {
         (definitions(options.map(|(key, it)| (key.as_str(), fields::show_option(key, it)))))
         (definitions(flows::own_options(&run.start).map(|(flow, own)| (flow, fields::describe(&own)))))

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::occurrence::Occurrence;
-use super::{RunEnd, counts, joined};
+use crate::output::evidence::{Occurrence, RunEnd};
+use crate::output::facts::{counts, joined};
 use crate::output::latency_causes;
 use crate::output::page::TextPage;
 use crate::record::flow::MOST_FLOWS;

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::{RunEnd, joined};
+use crate::output::evidence::RunEnd;
+use crate::output::facts::joined;
 use crate::output::page::TextPage;
 use crate::record::Host;
 use crate::record::system::{Cpu, NetworkInterface, RdmaPort};

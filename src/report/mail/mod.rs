@@ -5,58 +5,23 @@
 
 mod costs;
 mod events;
-mod history;
 mod hosts;
-mod kernel_state;
-mod occurrence;
 mod repeat;
 mod suite;
-mod synopsis;
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 pub(crate) use hosts::host_facts;
-use occurrence::Occurrence;
 pub(crate) use repeat::command_line;
 
+use crate::output::evidence::{self, Occurrence, RunEnd, synopsis};
+use crate::output::facts::joined;
 use crate::output::page::TextPage;
-use crate::record::{Host, Role, Summary};
 use crate::results::run::{FileFormat, RecordedRun, RunEnding};
 use crate::results::{MOST_TOLD_RUNS, ResultFile, TEXT_REPORT_OPENING, mesh};
 use crate::text::plural;
 
 const MOST_LISTED_RUNS: usize = 40;
-const MOST_OCCURRENCES: usize = 8;
-
-/// One end of a recorded run. It is shown as "active end" or "passive end".
-#[derive(Clone, Copy)]
-struct RunEnd<'a> {
-    role: Role,
-    host: &'a Host,
-    summary: Option<&'a Summary>,
-}
-
-impl<'a> RunEnd<'a> {
-    /// Returns the end that wrote the file, and then its peer.
-    fn both(RecordedRun { start, summary, .. }: &'a RecordedRun) -> [Self; 2] {
-        let peer_role = if start.role == Role::Active { Role::Passive } else { Role::Active };
-        [
-            Self { role: start.role, host: &start.local, summary: Some(summary) },
-            Self { role: peer_role, host: &start.peer, summary: summary.peer.as_deref() },
-        ]
-    }
-
-    fn role_name(&self) -> &'static str {
-        if self.role == Role::Active { "active" } else { "passive" }
-    }
-}
-
-impl fmt::Display for RunEnd<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} end", self.role_name())
-    }
-}
 
 /// Tells each file in turn.
 pub(crate) fn account(files: &[ResultFile]) -> String {
@@ -90,26 +55,6 @@ pub(crate) fn account(files: &[ResultFile]) -> String {
         }
     }
     page.finish().trim_end().to_owned() + "\n"
-}
-
-/// Tells only the evidence of a run. It is empty if the run has none.
-pub(crate) fn evidence_of(run: &RecordedRun) -> String {
-    let mut page = TextPage::default();
-    write_evidence(&mut page, &Occurrence::all(&RunEnd::both(run)));
-    page.finish()
-}
-
-/// Tells the evidence in the summary of an active end, where nothing else of its run is known.
-pub(crate) fn evidence_of_summary(summary: &Summary) -> String {
-    let mut page = TextPage::default();
-    write_summary_evidence(&mut page, summary);
-    page.finish()
-}
-
-fn write_summary_evidence(page: &mut TextPage, summary: &Summary) {
-    let host = &Host::default();
-    let ends = [(Role::Active, Some(summary)), (Role::Passive, summary.peer.as_deref())];
-    write_evidence(page, &Occurrence::all(&ends.map(|(role, summary)| RunEnd { role, host, summary })));
 }
 
 fn measuring(file: &ResultFile) -> impl Iterator<Item = &RecordedRun> {
@@ -212,7 +157,7 @@ fn write_run(page: &mut TextPage, run: &RecordedRun) {
     }
     hosts::write(page, &ends);
     repeat::write(page, &run.start);
-    write_evidence(page, &occurrences);
+    evidence::write(page, &occurrences);
 }
 
 fn write_verdict(page: &mut TextPage, run: &RecordedRun, ends: &[RunEnd; 2]) {
@@ -233,35 +178,4 @@ fn write_verdict(page: &mut TextPage, run: &RecordedRun, ends: &[RunEnd; 2]) {
     if run.start.transport.as_deref() == Some("soft") {
         page.paragraph("The soft transport is RDS in user space, so no kernel RDS was tested.");
     }
-}
-
-fn write_evidence(page: &mut TextPage, occurrences: &[Occurrence]) {
-    for (index, occurrence) in occurrences.iter().enumerate().take(MOST_OCCURRENCES) {
-        page.heading(&format!(
-            "Evidence {} of {}: {}",
-            index + 1,
-            occurrences.len(),
-            occurrence.incident.kind
-        ));
-        synopsis::write(page, occurrence);
-        if occurrence.incident.sequence.is_some() {
-            page.paragraph(&format!("The {} reported: {}", occurrence.finder.end, occurrence.incident.text));
-        }
-        history::write(page, occurrence);
-        kernel_state::write(page, &occurrence.finder);
-        kernel_state::write(page, &occurrence.other);
-    }
-    if let more @ 1.. = occurrences.len().saturating_sub(MOST_OCCURRENCES) {
-        page.paragraph(&format!("The file has {} of evidence.", plural(more as u64, "more piece")));
-    }
-}
-
-/// Joins the parts that are there with commas.
-fn joined(parts: impl IntoIterator<Item = Option<String>>) -> String {
-    Vec::from_iter(parts.into_iter().flatten()).join(", ")
-}
-
-/// Lists the counts that are not zero, as in "conn_reset=2, send_queued=7".
-fn counts(counts: &BTreeMap<String, u64>) -> String {
-    joined(counts.iter().map(|(name, count)| (*count > 0).then(|| format!("{name}={count}"))))
 }

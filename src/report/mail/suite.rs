@@ -1,9 +1,11 @@
 //! The account of a suite: its counts, each failure with its evidence, and the host.
 
-use super::{MOST_LISTED_RUNS, host_facts, write_summary_evidence};
+use super::{MOST_LISTED_RUNS, host_facts};
+use crate::output::evidence::{self, Occurrence};
 use crate::output::page::TextPage;
 use crate::output::shell;
 use crate::output::test_lines::failure_reason;
+use crate::record::Host;
 use crate::record::test::{TestCounts, TestRecord, TestResult};
 use crate::results::run::RecordedRun;
 
@@ -52,5 +54,7 @@ fn write_failure(page: &mut TextPage, test: &TestRecord) {
         page.paragraph("The kernel logged meanwhile:");
         logged.for_each(|line| page.hanging("  | ", line));
     }
-    test.run.iter().for_each(|summary| write_summary_evidence(page, summary));
+    if let Some(summary) = &test.run {
+        evidence::write(page, &Occurrence::all(&evidence::ends_of(summary, &Host::default())));
+    }
 }

@@ -1,7 +1,7 @@
 //! The kernel's tables, counters and log, as one end recorded them with its evidence.
 
 use super::occurrence::PairEnd;
-use super::{counts, joined};
+use crate::output::facts::{counts, joined};
 use crate::output::page::TextPage;
 use crate::record::connections::{KernelTables, MessageQueue, TcpPathState};
 use crate::text::plural;

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use super::kernel_state;
 use super::occurrence::{Occurrence, PairEnd};
-use super::{joined, kernel_state};
+use crate::output::facts::joined;
 use crate::output::page::TextPage;
 use crate::record::connections::LastReset;
 use crate::record::evidence::{Evidence, MessageType};

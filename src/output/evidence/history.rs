@@ -3,6 +3,7 @@
 //! Only the stretches around the faulty message and the last reset are shown, and every gap is counted.
 
 use super::occurrence::{Occurrence, PairEnd};
+use crate::output::facts::joined;
 use crate::output::page::{TextPage, WIDTH};
 use crate::record::evidence::{Action, Evidence, HistoryEntry, MessageType};
 
@@ -90,7 +91,7 @@ fn write_cells(page: &mut TextPage, left: &str, right: &str) {
 
 fn title(PairEnd { end, task, port, .. }: &PairEnd) -> String {
     let (task, port) = (task.map(|task| format!("task {task}")), port.map(|port| format!("port {port}")));
-    format!(" {}", super::joined([Some(end.role_name().into()), task, port]))
+    format!(" {}", joined([Some(end.role_name().into()), task, port]))
 }
 
 /// `offset` is how far this end's clock is ahead of the finder's.
