@@ -1,7 +1,10 @@
 //! Text on its way from a file or to a terminal.
 
 use std::fmt::{Display, Write as _};
-use std::io::Write;
+use std::io::{self, ErrorKind, Write};
+use std::sync::OnceLock;
+
+static FIRST_STDOUT_ERROR: OnceLock<String> = OnceLock::new();
 
 /// Makes text from a peer or a file safe to print: one line, with everything that could steer a
 /// terminal escaped. Applying it twice changes nothing.
@@ -76,12 +79,33 @@ fn unify_line_ends(text: String) -> String {
 
 /// Prints a line on stdout in one write. An error fails the command when it ends.
 pub fn say(line: impl Display) {
-    crate::stdout::check_write(std::io::stdout().write_all(format!("{line}\n").as_bytes()));
+    check_write(io::stdout().write_all(format!("{line}\n").as_bytes()));
+}
+
+/// Takes the result of a write to stdout. The first error is shown at once.
+pub(crate) fn check_write(result: io::Result<()>) {
+    if let Err(error) = result
+        && error.kind() != ErrorKind::BrokenPipe
+    {
+        let cause = format!("cannot write standard output: {error}");
+        if FIRST_STDOUT_ERROR.set(cause.clone()).is_ok() {
+            warn_of_loss(cause);
+        }
+    }
+}
+
+pub(crate) fn first_stdout_error() -> Option<&'static String> {
+    FIRST_STDOUT_ERROR.get()
+}
+
+/// Says that an output can no longer be written, while the command goes on.
+pub(crate) fn warn_of_loss(cause: impl Display) {
+    warn(printable(&format!("rds-stress: warning: results are being lost: {cause}")));
 }
 
 /// Prints a line on stderr in one write, so that lines of several processes do not mix.
 pub(crate) fn warn(line: impl Display) {
-    let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
+    let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
 }
 
 /// Counts a noun, as in "1 task" and "2 tasks".

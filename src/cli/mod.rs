@@ -114,7 +114,7 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> Status {
         Ok(Cli { command: None, run, .. }) => finish(run.run()),
         Ok(Cli { command: Some(command), .. }) => finish(command.run(tethered)),
         Err(help) if !help.use_stderr() => {
-            stdout::check_write(help.print());
+            crate::text::check_write(help.print());
             finish(Ok(()))
         }
         Err(error) => {

@@ -29,8 +29,8 @@ use std::time::Duration;
 use crate::failure::{Failure, Result};
 use crate::record::{Event, EventKind, Interval, Record, Summary};
 use crate::stats::Counts;
-use crate::stdout;
 use crate::sys::rds::Counter;
+use crate::{stdout, text};
 
 /// The plan of a run, as the outputs see it. A table that belongs to one kind of test gets that
 /// test's own type from [`Raw::plan`].
@@ -116,7 +116,7 @@ impl Reporter {
             if let Err(failure) = sink.record(record, raw)
                 && !self.lost.contains(&failure)
             {
-                stdout::warn_of_loss(&failure);
+                text::warn_of_loss(&failure);
                 self.lost.push(failure);
             }
         }

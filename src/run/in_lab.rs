@@ -1,13 +1,13 @@
 //! `--local --lab`: an ordinary run over a link of the suite's lab.
 
 use crate::failure::{Failure, Result};
+use crate::host::kernel_log::LogWatcher;
 use crate::lab::{Lab, LinkTransport, Namespace};
 use crate::session::client::Job;
 use crate::session::handshake::acceptor::Acceptor;
 use crate::session::test::at_point;
 use crate::session::{Endpoint, local};
 use crate::stress::plan::{Plan, TransportChoice};
-use crate::suite::kernel_log::TestLogWatcher;
 use crate::text::printable;
 
 /// `netem` is the impairment of both directions, as tc-netem(8) writes it.
@@ -15,9 +15,9 @@ pub(crate) fn run(end: &mut Endpoint, job: Job<Plan>, netem: Option<&str>) -> Re
     let lab = Lab::open()?;
     let outcome = run_in(&lab, end, job, netem);
     // Taking the lab down runs kernel code too.
-    let mut watcher = TestLogWatcher::open();
+    let mut watcher = LogWatcher::open();
     let closing = lab.close();
-    if let Some(report) = watcher.take().reports.first() {
+    if let Some(report) = watcher.take_log().reports.first() {
         report.lines.iter().for_each(|line| end.reporter.notice(line));
         return outcome.and(Err(Failure::new(report).within("while the lab was taken down")));
     }

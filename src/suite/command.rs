@@ -9,6 +9,7 @@ use nix::sys::signal::Signal;
 use serde_json::json;
 
 use crate::failure::{Failure, FailureKind, Result, Status};
+use crate::host::kernel_log::LogWatcher;
 use crate::output::Raw;
 use crate::output::progress::ProgressLine;
 use crate::output::tap::Tap;
@@ -21,7 +22,7 @@ use crate::stdout;
 use crate::stress::plan::TransportChoice;
 use crate::suite::catalogue::SuiteTest;
 use crate::suite::hunt::{Hunt, HuntOptions, Runner};
-use crate::suite::kernel_log::{Judged, KernelJudge, Scope, TestLogWatcher};
+use crate::suite::kernel_log::{Judged, KernelJudge, Scope};
 use crate::suite::selection::{self, Selection};
 use crate::suite::site::{Site, SiteOptions, Venue};
 use crate::suite::{Outcome, Pass, Stop, isolation};
@@ -87,7 +88,7 @@ pub(crate) fn run(outputs: &SuiteOutputs, options: Result<Options>) -> Result<()
         let (listed, began) = (listed.unwrap_or_default(), Moment::now());
         let in_lab = matches!(options.site.venue, Venue::Lab);
         let kernel = KernelJudge {
-            watcher: (options.site.transport != TransportChoice::Soft).then(TestLogWatcher::open),
+            watcher: (options.site.transport != TransportChoice::Soft).then(LogWatcher::open),
             scope: if in_lab { Scope::WholeKernel } else { Scope::RdsAndRdma },
         };
         let mut suite =

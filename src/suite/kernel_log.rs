@@ -1,33 +1,10 @@
 //! Gives each test the part of the kernel log that was written during it.
 
 use super::{Outcome, Stop};
-use crate::host::kernel_log::{Condenser, LogEntry, LogWatcher};
+use crate::host::kernel_log::LogWatcher;
 use crate::record::kernel_log::{KernelLog, KernelWarning};
 use crate::record::test::FailureReason;
 use crate::record::{Event, EventKind};
-
-pub(crate) struct TestLogWatcher(LogWatcher);
-
-impl TestLogWatcher {
-    pub(crate) fn open() -> Self {
-        Self(LogWatcher::open())
-    }
-
-    /// What was logged since the last call.
-    pub(crate) fn take(&mut self) -> KernelLog {
-        let mut condenser = condense(self.0.settle());
-        condenser.add_unseen(self.0.take_unseen());
-        condenser.log()
-    }
-}
-
-fn condense(entries: Vec<LogEntry>) -> Condenser {
-    let mut condenser = Condenser::default();
-    for entry in &entries {
-        condenser.add(entry);
-    }
-    condenser
-}
 
 /// Whose faults fail a test that would otherwise pass.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -84,7 +61,7 @@ impl Scope {
 /// Judges the tests of one suite by the kernel's log.
 pub(crate) struct KernelJudge {
     /// Soft tests no kernel, so it has none.
-    pub watcher: Option<TestLogWatcher>,
+    pub watcher: Option<LogWatcher>,
     pub scope: Scope,
 }
 
@@ -99,7 +76,7 @@ pub(crate) struct Judged<T> {
 impl KernelJudge {
     /// Judges by what was logged since the last call. `when` begins each warning, as in "during the hunt".
     pub(crate) fn judge<T>(&mut self, outcome: Outcome<T>, when: &str) -> Judged<T> {
-        let mut log = self.watcher.as_mut().map(TestLogWatcher::take).unwrap_or_default();
+        let mut log = self.watcher.as_mut().map(LogWatcher::take_log).unwrap_or_default();
         let outcome = self.scope.judge(outcome, &log);
         if matches!(outcome, Err(Stop::Skip(_))) {
             // A test that did not run loses nothing by a log that cannot be read.
@@ -114,9 +91,18 @@ impl KernelJudge {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::host::kernel_log::{Condenser, LogEntry};
     use crate::record::Summary;
     use crate::record::kernel_log::{KernelCode, KernelReport};
     use crate::suite::{fail, skip};
+
+    fn condense(entries: Vec<LogEntry>) -> Condenser {
+        let mut condenser = Condenser::default();
+        for entry in &entries {
+            condenser.add(entry);
+        }
+        condenser
+    }
 
     fn report(code: KernelCode) -> LogEntry {
         LogEntry::Report(KernelReport { code, headline: format!("in {code:?}"), ..KernelReport::default() })

@@ -10,14 +10,16 @@ use zerocopy::FromZeros;
 
 use crate::record::TaskId;
 use crate::record::evidence::{Action, HistoryEntry, MessageType};
-use crate::stress::wire::header;
-use crate::stress::wire::header::Header;
 use crate::sys::time::Moment;
 
 /// The entries are shared out equally among the pairs, and up to `MOST_PER_PAIR` of each are read.
 const ENTRIES: usize = 4096;
 const MOST_PER_PAIR: usize = 256;
 const MOST_PAIRS: usize = 1024;
+
+/// The values of a [`Subject`]'s op. Any other stands for a probe.
+pub(crate) const REQUEST_OP: u8 = 1;
+pub(crate) const ACK_OP: u8 = 2;
 
 /// The pairs' rings are interleaved, so that one addition finds a pair's next entry.
 #[derive(FromZeros)]
@@ -55,11 +57,8 @@ pub(crate) struct Subject {
 
 impl Subject {
     #[inline(always)]
-    pub(crate) fn message(bytes: &[u8]) -> Self {
-        // Choosing between two references costs less than choosing between two results.
-        let header = Header::of(bytes).unwrap_or(zerocopy::transmute_ref!(&[0u8; header::OFED_LEN]));
-        let [high, low] = header.slot.to_bytes();
-        Self { sequence: header.seq.to_bytes(), slot_and_op: [high, low, header.op, header.rdma_op] }
+    pub(crate) fn message(sequence: [u8; 4], slot_and_op: [u8; 4]) -> Self {
+        Self { sequence, slot_and_op }
     }
 
     pub(crate) fn slot(op: u8, slot: u16) -> Self {
@@ -149,8 +148,8 @@ impl Entry {
         let actions = [Sent, Received, RefusedFull, RefusedCongested, Completed, Failed];
         let action = actions.into_iter().find(|action| *action as u64 == stamp % 8).filter(|_| stamp != 0)?;
         let message = match op {
-            header::REQUEST => MessageType::Request,
-            header::ACK => MessageType::Ack,
+            REQUEST_OP => MessageType::Request,
+            ACK_OP => MessageType::Ack,
             _ => MessageType::Probe,
         };
         let has_header = message != MessageType::Probe;

@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 
 use super::WorkerId;
 use crate::record::{FaultKind, TaskId};
-use crate::stress::wire::header::Seq;
 use crate::sys::time::Moment;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -62,8 +61,8 @@ pub(crate) struct Fault {
 }
 
 impl Fault {
-    pub(crate) fn new(kind: FaultKind, peer: TaskId, seq: Seq, detail: String) -> Self {
-        Self { sequence: Some(seq.0), ..Self::unnumbered(kind, Some(peer), detail) }
+    pub(crate) fn new(kind: FaultKind, peer: TaskId, sequence: impl Into<u32>, detail: String) -> Self {
+        Self { sequence: Some(sequence.into()), ..Self::unnumbered(kind, Some(peer), detail) }
     }
 
     pub(crate) fn unnumbered(kind: FaultKind, peer: Option<TaskId>, detail: String) -> Self {

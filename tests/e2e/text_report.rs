@@ -202,7 +202,8 @@ fn a_healthy_run_says_what_it_ran_on_and_its_account_can_be_written_again() {
         run(&format!("report --text {results} -o {report}")).exits(0);
     }
     assert_eq!(std::fs::read_to_string(&report).unwrap(), text);
-    run(&format!("report --text {results} -o {results}")).exits(2).complains("holds results");
+    run(&format!("report --text {results} -o {results}")).exits(2).complains("name one file");
+    run(&format!("report --text {report} -o {results}")).exits(2).complains("holds results");
 }
 
 #[test]

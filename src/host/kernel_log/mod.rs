@@ -22,6 +22,8 @@ use health::KernelHealth;
 use kmsg::Kmsg;
 use topics::DeviceNames;
 
+use crate::record::kernel_log::KernelLog;
+
 /// A flood of messages must not keep the caller from its other work.
 const RECORDS_PER_POLL: usize = 2000;
 const SETTLE_TIMEOUT: Duration = Duration::from_millis(800);
@@ -104,6 +106,16 @@ impl LogWatcher {
         let saw_all = self.kmsg.is_ok() && lost == 0;
         let change = if saw_all { HealthChange::default() } else { self.health.since(earlier) };
         Unseen { unreadable: self.kmsg.as_ref().err().cloned(), lost, change }
+    }
+
+    /// Settles, and condenses all that was logged or missed since the last call.
+    pub(crate) fn take_log(&mut self) -> KernelLog {
+        let mut condenser = Condenser::default();
+        for entry in &self.settle() {
+            condenser.add(entry);
+        }
+        condenser.add_unseen(self.take_unseen());
+        condenser.log()
     }
 
     fn read(&mut self) -> Backlog {

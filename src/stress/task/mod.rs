@@ -4,6 +4,7 @@ mod breakdown;
 mod bursts;
 mod send_batch;
 mod start;
+mod subject;
 mod trace;
 
 use std::time::Duration;
@@ -12,6 +13,7 @@ use breakdown::StageTimer;
 use bursts::Bursts;
 use send_batch::SendBatch;
 pub(crate) use start::TaskStart;
+use subject::subject_of;
 
 use super::wire::header;
 use crate::failure::{Context, Result};
@@ -204,7 +206,7 @@ impl<'a, T: Transport, W: Env> Task<'a, T, W> {
                 match event {
                     Event::Message { peer, bytes, .. } => {
                         received = true;
-                        history.record(peer, Action::Received, Subject::message(bytes), now);
+                        history.record(peer, Action::Received, subject_of(bytes), now);
                     }
                     Event::Completed(token, outcome) => {
                         record_completion(history, token, outcome, self.depth, now)

@@ -3,13 +3,14 @@
 //! Reading the clock is the costliest thing that the tool itself does, so the reading that ends one request's
 //! send call also begins the next one's. That can only make a round trip look longer.
 
+use super::subject::subject_of;
 use crate::failure::Result;
 use crate::record::evidence::Action;
 use crate::stress::engine::{SendResult, Sender, Timing};
 use crate::stress::transport::{Outgoing, Sent, Transport};
 use crate::sys::arena::Arena;
 use crate::sys::time::Moment;
-use crate::worker::history::{History, Subject};
+use crate::worker::history::History;
 use crate::worker::parent_link::{Env, ParentLink};
 
 pub(crate) struct SendBatch<'a, T, W> {
@@ -74,8 +75,7 @@ impl<T: Transport, W: Env> Sender for SendBatch<'_, T, W> {
         }
         let started = self.now;
         let sent = self.transport.send(message, memory)?;
-        let record =
-            |action| self.history.record(message.peer, action, Subject::message(message.bytes), started);
+        let record = |action| self.history.record(message.peer, action, subject_of(message.bytes), started);
         let Sent::Accepted(_) = sent else {
             record(if sent == Sent::Congested { Action::RefusedCongested } else { Action::RefusedFull });
             (self.now_is_fresh, self.transport_is_full) = (false, sent == Sent::Full);

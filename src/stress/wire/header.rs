@@ -127,6 +127,12 @@ impl Seq {
     }
 }
 
+impl From<Seq> for u32 {
+    fn from(seq: Seq) -> Self {
+        seq.0
+    }
+}
+
 impl fmt::Display for Seq {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
