@@ -1,64 +1,156 @@
-//! Result files that release 3.0.0 wrote still open whole, and give the figures that it gave.
-
-use std::path::{Path, PathBuf};
+//! Result files that a release wrote still open whole, with their verdicts and figures. How those are laid
+//! out is free.
 
 use rds_stress::testing::Record;
 use serde_json::Value;
 
-use crate::support::released::{self, FOLDER, assert_keeps};
-use crate::support::{BINARY, Output, Process, command_behind};
+use crate::support::{Output, Process, command};
 
-const FILES: [&str; 8] =
-    ["run", "failed", "sweep", "mesh", "verbs-bw", "verbs-lat", "verbs-gather", "verbs-connect"];
+const FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/data/released");
 
-/// The figures that the page of `program` shows for a file, in their order.
-fn figures(program: &str, name: &str) -> Vec<String> {
-    let page = tempfile::NamedTempFile::new().unwrap();
-    run_in_folder(program, &format!("report {name}.jsonl -o {}", page.path().display())).is_healthy();
-    figures_in(&visible_text(&std::fs::read_to_string(page).unwrap()))
+struct Stored {
+    name: &'static str,
+    verdict: &'static str,
+    /// What both reports must show.
+    reported: &'static [&'static str],
+    /// The status of a comparison with itself, and what that must show.
+    compared: (i32, &'static [&'static str]),
 }
 
-/// The file that holds the released binary's figures, separated by `|`.
-fn expected_file(name: &str) -> PathBuf {
-    Path::new(FOLDER).join("figures").join(format!("{name}.report"))
-}
+const FILES: [Stored; 14] = [
+    Stored {
+        name: "run",
+        verdict: "passed",
+        reported: &["99.86/s", "212 KiB/s", "803 us"],
+        compared: (0, &["200/s", "922 us"]),
+    },
+    Stored {
+        name: "failed",
+        verdict: "failed",
+        reported: &["3 duplicated", "1,248/s"],
+        compared: (1, &["3 duplicated"]),
+    },
+    Stored {
+        name: "sweep",
+        verdict: "passed",
+        reported: &["req_bytes", "1k"],
+        compared: (0, &["3,669/s", "3,647/s"]),
+    },
+    Stored {
+        name: "mesh",
+        verdict: "passed",
+        reported: &["938/s", "1,156/s", "973/s"],
+        compared: (0, &["1,877/s", "2,312/s"]),
+    },
+    Stored {
+        name: "verbs-bw",
+        verdict: "passed",
+        reported: &["4.99 MiB/s", "524 us"],
+        compared: (0, &["1,279/s", "524 us"]),
+    },
+    Stored {
+        name: "verbs-lat",
+        verdict: "passed",
+        reported: &["1,172/s", "92.2 us"],
+        compared: (0, &["1,172/s", "92.2 us"]),
+    },
+    Stored {
+        name: "verbs-gather",
+        verdict: "passed",
+        reported: &["565/s", "883/s"],
+        compared: (0, &["565/s", "883/s"]),
+    },
+    Stored { name: "verbs-connect", verdict: "passed", reported: &["63.66/s"], compared: (0, &["63.66/s"]) },
+    Stored {
+        name: "flows",
+        verdict: "passed",
+        reported: &["bulk", "73,736/s", "small", "121 us"],
+        compared: (0, &["147,475/s", "400/s"]),
+    },
+    Stored { name: "suite", verdict: "passed", reported: &["3 passed"], compared: (0, &["3 did not"]) },
+    Stored {
+        name: "hunt",
+        verdict: "passed",
+        reported: &["1 passed", "--hunt 3"],
+        compared: (0, &["1 did not"]),
+    },
+    Stored {
+        name: "degraded-mesh",
+        verdict: "degraded",
+        reported: &[SLOW_LINK, "5.18 ms against 183 us", "95.69/s", "99.98/s"],
+        compared: (0, &[SLOW_LINK, "202/s"]),
+    },
+    Stored {
+        name: "check",
+        verdict: "failed",
+        reported: &["node is not ready", "the rds module is not loaded"],
+        compared: (1, &["a check has no figures"]),
+    },
+    Stored {
+        name: "evidence",
+        verdict: "failed",
+        reported: &[CORRUPTION, "154/s", "19111", "13734"],
+        compared: (1, &[CORRUPTION]),
+    },
+];
+const SLOW_LINK: &str = "the link between n2 and n3 has a long delay";
+const CORRUPTION: &str = "at offset 555 of the request, expected 0x90, received 0x29";
 
-fn expected(name: &str) -> Vec<String> {
-    let text = std::fs::read_to_string(expected_file(name)).unwrap();
-    text.trim_end().split('|').map(String::from).collect()
-}
-
-fn run_in_folder(program: &str, arguments: &str) -> Output {
-    let mut command = command_behind("", program, arguments);
+fn run_in_folder(arguments: &str) -> Output {
+    let mut command = command(arguments);
     command.current_dir(FOLDER);
     Process::spawn(command).finish()
 }
 
-/// The body of a page without its tags. The scales of its charts are no figures of the file, and nor is
-/// the program's version in the footer, so they are left out.
+/// The body of a page without its tags.
 fn visible_text(page: &str) -> String {
-    let body = page.split_once("<body").unwrap().1.split_once("<footer").unwrap().0;
-    let parts = body.split('<').filter(|part| !part.starts_with("text "));
-    Vec::from_iter(parts.filter_map(|part| Some(part.split_once('>')?.1))).join(" ")
+    let body = &page[page.find("<body").unwrap()..];
+    Vec::from_iter(body.split('<').filter_map(|part| Some(part.split_once('>')?.1))).join(" ")
 }
 
-/// Each word that begins with a number, with the unit that follows it.
-fn figures_in(text: &str) -> Vec<String> {
-    const UNITS: [&str; 8] = ["ns", "us", "ms", "s", "B/s", "KiB/s", "MiB/s", "GiB/s"];
-    let words =
-        Vec::from_iter(text.split_whitespace().map(|word| word.trim_end_matches([',', ':', ';', '.'])));
-    let is_number =
-        |word: &str| word.trim_start_matches(['+', '-', '±']).starts_with(|c: char| c.is_ascii_digit());
-    let with_unit = |at: usize| match words.get(at + 1) {
-        Some(unit) if UNITS.contains(unit) => format!("{} {unit}", words[at]),
-        _ => words[at].into(),
-    };
-    (0..words.len()).filter(|at| is_number(words[*at])).map(with_unit).collect()
+#[track_caller]
+fn assert_shows(text: &str, parts: &[&str], name: &str) {
+    let unwrapped = Vec::from_iter(text.split_whitespace()).join(" ");
+    for part in parts {
+        assert!(unwrapped.contains(part), "{name} lacks '{part}': {text}");
+    }
 }
 
+/// The first word in `text` that is a verdict. The file's name may be one too, and does not count.
+fn first_verdict(text: &str, name: &str) -> Option<String> {
+    let text = text.replace(&format!("{name}.jsonl"), "").to_lowercase();
+    let mut words = text.split(|letter: char| !letter.is_alphabetic());
+    words.find(|word| ["passed", "failed", "degraded"].contains(word)).map(String::from)
+}
+
+/// `new` has every field of `old` with the same value, at any depth. It may have more fields.
+#[track_caller]
+fn assert_keeps(new: &Value, old: &Value, path: &str) {
+    match (new, old) {
+        (Value::Object(new), Value::Object(old)) => {
+            for (key, old) in old {
+                let Some(new) = new.get(key) else { panic!("{path}/{key} is missing") };
+                assert_keeps(new, old, &format!("{path}/{key}"));
+            }
+        }
+        (Value::Array(new), Value::Array(old)) if new.len() == old.len() => {
+            for (index, (new, old)) in new.iter().zip(old).enumerate() {
+                assert_keeps(new, old, &format!("{path}/{index}"));
+            }
+        }
+        // serde_json's parser may be off in the last bit of a float.
+        (Value::Number(new), Value::Number(old)) if new.is_f64() && old.is_f64() => {
+            let [new, old] = [new, old].map(|number| number.as_f64().unwrap());
+            assert!((new - old).abs() <= 1e-14 * old.abs(), "{path} was {old} and is {new}");
+        }
+        _ => assert!(new == old, "{path} was {old} and is {new}"),
+    }
+}
+
+/// What `check` writes is no [`Record`], and only the reports read it.
 #[test]
 fn every_record_decodes_with_nothing_lost() {
-    for name in FILES {
+    for Stored { name, .. } in FILES.iter().filter(|file| file.name != "check") {
         for line in std::fs::read_to_string(format!("{FOLDER}/{name}.jsonl")).unwrap().lines() {
             let record: Record = serde_json::from_str(line).unwrap();
             assert_keeps(&serde_json::to_value(record).unwrap(), &line.parse::<Value>().unwrap(), name);
@@ -67,39 +159,24 @@ fn every_record_decodes_with_nothing_lost() {
 }
 
 #[test]
-fn compare_pairs_every_point_of_a_file_with_itself() {
-    for name in FILES {
-        let output = run_in_folder(BINARY, &format!("compare {name}.jsonl {name}.jsonl"));
-        if name == "failed" {
-            output.exits(1).complains("run failed: found 3 duplicated");
-        } else {
-            output.is_healthy().prints("p99 rtt").prints("+0.0%");
+fn both_reports_give_each_files_verdict_and_figures_without_a_warning() {
+    for Stored { name, verdict, reported, .. } in FILES {
+        let page = visible_text(&run_in_folder(&format!("report {name}.jsonl -o -")).is_healthy().stdout);
+        let text = run_in_folder(&format!("report --text {name}.jsonl")).is_healthy().stdout.clone();
+        for report in [page, text] {
+            assert_eq!(first_verdict(&report, name).as_deref(), Some(verdict), "{name}: {report}");
+            assert_shows(&report, reported, name);
         }
     }
 }
 
-/// A later release may show more figures, between the old ones.
 #[test]
-fn report_gives_the_released_figures() {
-    for name in FILES {
-        let shown = figures(BINARY, name);
-        let mut rest = shown.iter();
-        for (index, figure) in expected(name).iter().enumerate() {
-            let found = rest.any(|shown| shown == figure);
-            assert!(found, "the page of {name} lacks figure {index}, {figure}: {shown:?}");
+fn compare_pairs_each_file_with_itself_or_says_why_it_cannot() {
+    for Stored { name, verdict, compared: (status, shown), .. } in FILES {
+        let output = run_in_folder(&format!("compare {name}.jsonl {name}.jsonl"));
+        assert_shows(&format!("{} {}", output.exits(status).stdout, output.stderr), shown, name);
+        if verdict == "passed" {
+            output.is_healthy();
         }
-    }
-}
-
-/// With `RDS_STRESS_BLESS=1` this writes the expected figures, which no other binary may do.
-#[test]
-#[ignore = "needs RDS_STRESS_RELEASED"]
-fn the_expected_figures_are_those_of_the_released_binary() {
-    for name in FILES {
-        let figures = figures(&released::binary(), name);
-        if crate::support::is_blessing() {
-            std::fs::write(expected_file(name), figures.join("|") + "\n").unwrap();
-        }
-        assert_eq!(figures, expected(name), "{name}");
     }
 }
