@@ -9,6 +9,7 @@ use crate::record::flow::MOST_FLOWS;
 use crate::record::latency_causes::TailCause;
 use crate::record::{RDS_IB, Summary};
 use crate::results::metric::Metric;
+use crate::stats::lost_time::LostTime;
 use crate::text::printable;
 
 #[derive(Clone)]
@@ -27,6 +28,8 @@ pub(crate) struct RunFigures {
     pub flows: Vec<FlowFigures>,
     /// The active end comes first.
     pub ends: [EndFigures; 2],
+    /// The share of the run for which each end's tasks could not run.
+    pub lost_time: [LostTime; 2],
     pub unasked_resets: u64,
     /// The paths that carried the traffic of both ends together.
     pub tcp_paths: Option<u64>,
@@ -51,8 +54,6 @@ pub(crate) struct EndFigures {
     /// The error counter that grew most, and by how much.
     pub send_errors: Option<(String, u64)>,
     pub receive_errors: Option<(String, u64)>,
-    /// The share of the run for which its tasks could not run.
-    pub cpu_shortage: f64,
 }
 
 impl RailResult {
@@ -76,6 +77,11 @@ impl RailResult {
 }
 
 impl RunFigures {
+    /// The largest share of the run that each end's tasks can have lost.
+    pub(crate) fn cpu_shortages(&self) -> [f64; 2] {
+        self.lost_time.map(|lost| lost.at_most.unwrap_or(0.0))
+    }
+
     fn of(summary: &Summary) -> Self {
         let flows = summary.traffic_by_flow().take(MOST_FLOWS).map(|(name, traffic)| {
             let metrics = [Metric::Rate, Metric::Throughput, Metric::Min, Metric::P99];
@@ -87,7 +93,10 @@ impl RunFigures {
         });
         let ends = [Some(summary), summary.peer.as_deref()];
         let paths = ends.iter().map(|end| Some(end.as_ref()?.tcp_paths.as_ref()?.carried_traffic));
+        let task_seconds = summary.tasks.len().max(1) as f64 * summary.traffic.seconds.max(1e-6);
         Self {
+            lost_time: LostTime::in_run(summary, summary.peer.as_deref())
+                .map(|lost| as_share(lost, task_seconds)),
             seconds: summary.traffic.seconds,
             flows: flows.collect(),
             ends: ends.map(|end| end.map(EndFigures::of).unwrap_or_default()),
@@ -95,6 +104,12 @@ impl RunFigures {
             tcp_paths: paths.reduce(|one, other| one?.checked_add(other?)).flatten(),
         }
     }
+}
+
+/// A host that does not tell its waits counts as idle, or none of its links could ever be found slow.
+fn as_share(lost: LostTime, task_seconds: f64) -> LostTime {
+    let share = |seconds: f64| (seconds / task_seconds).clamp(0.0, 1.0);
+    LostTime { at_least: share(lost.at_least), at_most: Some(lost.at_most.map_or(0.0, share)), ..lost }
 }
 
 impl EndFigures {
@@ -109,14 +124,11 @@ impl EndFigures {
         let most = |errors: &BTreeMap<String, u64>| {
             errors.iter().max_by_key(|(_, count)| **count).map(|(name, count)| (printable(name), *count))
         };
-        let tasks = summary.tasks.len().max(1);
-        let lost = summary.traffic.contention.and_then(|it| it.most_time_lost(tasks)).unwrap_or(0.0);
         Self {
             segments_sent: network.tcp_segments_sent,
             segments_lost: network.tcp_segments_lost().min(at_most),
             send_errors: most(&network.send_errors),
             receive_errors: most(&network.receive_errors),
-            cpu_shortage: (lost / (tasks as f64 * summary.traffic.seconds.max(1e-6))).clamp(0.0, 1.0),
         }
     }
 

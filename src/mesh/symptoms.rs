@@ -6,6 +6,7 @@ use super::figures::{EndFigures, FlowFigures, RunFigures};
 use crate::record::flow::about_flow;
 use crate::record::mesh::{Symptom, SymptomKind};
 use crate::results::metric::Unit;
+use crate::stats::lost_time::{WasItTheCpu, was_it_the_cpu};
 
 /// A rate is low below this share of the reference.
 const LOW_RATE: f64 = 0.7;
@@ -68,7 +69,7 @@ impl Reference {
             loss: count(|run| at_worse_end(run, EndFigures::loss)).unwrap_or(0.0),
             errors: count(|run| at_worse_end(run, |end| end.errors() as f64)).unwrap_or(0.0),
             resets: count(|run| run.unasked_resets as f64).unwrap_or(0.0),
-            cpu_shortage: speed(&|run| Some(at_worse_end(run, |end| end.cpu_shortage))).unwrap_or(1.0),
+            cpu_shortage: speed(&|run| run.cpu_shortages().into_iter().reduce(f64::max)).unwrap_or(1.0),
             tcp_paths: speed(&|run| Some(-(run.tcp_paths? as f64))),
         }
     }
@@ -135,12 +136,12 @@ fn of_speed(
     healthy: &FlowFigures,
     reference: &Reference,
 ) -> Vec<Symptom> {
-    let shortages = run.ends.each_ref().map(|end| end.cpu_shortage);
-    // This is the share of the time that would be left if no wait for a CPU overlapped another.
-    let unhindered = (1.0 - shortages[0] - shortages[1]).max(0.0);
+    let is_cpu_ruled_out = |share_of_run| was_it_the_cpu(run.lost_time, share_of_run) == WasItTheCpu::No;
     let mut found = Vec::new();
     if let Some((own, usual)) = flow.min.zip(healthy.min)
-        && own > (HIGH * usual).max(usual + LEAST_DELAY_US + (1.0 - unhindered) * BUSY_DELAY_US)
+        && own > HIGH * usual
+        && let excess = own - usual - LEAST_DELAY_US
+        && (excess > BUSY_DELAY_US || is_cpu_ruled_out(excess / BUSY_DELAY_US))
     {
         found.push(new(SymptomKind::Delay, own, usual));
     }
@@ -148,9 +149,10 @@ fn of_speed(
         return found;
     }
     if let Some((own, usual)) = flow.rate.zip(healthy.rate).filter(|(own, usual)| *own < LOW_RATE * usual) {
+        let shortages = run.cpu_shortages();
         let end = usize::from(shortages[1] > shortages[0]);
         let elsewhere = reference.cpu_shortage.max(shortages[1 - end]);
-        if own < LOW_RATE * usual * unhindered {
+        if is_cpu_ruled_out(1.0 - own / (LOW_RATE * usual)) {
             found.push(new(SymptomKind::LowRate, own, usual));
         } else if shortages[end] > SERIOUS_SHORTAGE.max(HIGH * elsewhere) {
             let shortage = new(SymptomKind::ShortOfCpu, shortages[end], reference.cpu_shortage);
@@ -160,7 +162,7 @@ fn of_speed(
     if let Some((own, usual)) = flow.p99.zip(healthy.p99)
         && own > HIGH * usual
         && !flow.has_tail_of_host
-        && unhindered > 1.0 - SHORTAGE_FOR_TAIL
+        && is_cpu_ruled_out(SHORTAGE_FOR_TAIL)
     {
         found.push(new(SymptomKind::HighP99, own, usual));
     }

@@ -197,9 +197,9 @@ fn errors_resets_and_missing_paths_are_evidence() {
 fn a_shortage_of_cpu_is_never_blamed_on_a_link() {
     let starved = |is_hit: fn([usize; 2]) -> bool, elsewhere: f64| {
         judge(5, 1, move |asked, run| {
-            run.figures.ends.iter_mut().for_each(|end| end.cpu_shortage = elsewhere);
+            run.figures.lost_time.iter_mut().for_each(|lost| lost.at_most = Some(elsewhere));
             if is_hit(asked.hosts) {
-                run.figures.ends[1].cpu_shortage = 0.7;
+                run.figures.lost_time[1].at_most = Some(0.7);
                 run.figures.flows[0].p99 = Some(9000.0);
                 set_rate(run, 300.0);
             }
@@ -214,7 +214,7 @@ fn a_shortage_of_cpu_is_never_blamed_on_a_link() {
 fn busy_hosts_explain_a_few_milliseconds_of_delay_and_not_sixty() {
     let delayed = |min: f64| {
         judge(4, 1, move |asked, run| {
-            run.figures.ends.iter_mut().for_each(|end| end.cpu_shortage = 0.7);
+            run.figures.lost_time.iter_mut().for_each(|lost| lost.at_most = Some(0.7));
             run.figures.flows[0].min = Some(if asked.hosts == [0, 1] { min } else { 2000.0 });
         })
     };

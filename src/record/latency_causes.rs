@@ -25,31 +25,6 @@ pub enum CpuShortage {
     Throttling,
 }
 
-/// Steal is counted in steps of this many seconds, so the first step can stand for next to nothing.
-const STEAL_STEP: f64 = 0.01;
-
-impl Contention {
-    /// The most time that `tasks` tasks can have lost together, if the host tells their waits.
-    pub fn most_time_lost(&self, tasks: usize) -> Option<f64> {
-        Some(self.cpu_wait_seconds? + self.steal_seconds.unwrap_or(0.0) * tasks as f64)
-    }
-
-    /// The time that `tasks` tasks surely lost together, and the main reason. Even on an idle host a task waits a
-    /// moment whenever it wakes, so `ordinary_wait` seconds of each timeslice do not count.
-    pub fn time_lost(&self, tasks: usize, ordinary_wait: f64) -> (f64, CpuShortage) {
-        let ordinary = self.timeslices.unwrap_or(0) as f64 * ordinary_wait;
-        let waited = (self.cpu_wait_seconds.unwrap_or(0.0) - ordinary).max(0.0);
-        let stolen = (self.steal_seconds.unwrap_or(0.0) - STEAL_STEP).max(0.0) * tasks as f64;
-        // A throttled task also counts as waiting, and a cgroup can be throttled while ours sleep.
-        let throttled = self.throttled_seconds.unwrap_or(0.0).min(self.cpu_wait_seconds.unwrap_or(f64::MAX));
-        let (own, reason) = match throttled > 0.0 && 2.0 * throttled >= waited {
-            true => (throttled.max(waited), CpuShortage::Throttling),
-            false => (waited, CpuShortage::CpuWait),
-        };
-        (own + stolen, if stolen > own { CpuShortage::Steal } else { reason })
-    }
-}
-
 impl CpuShortage {
     /// What happened to a task, as the rest of a sentence about it.
     pub fn words(self) -> &'static str {

@@ -1,6 +1,7 @@
 //! What tasks count, and how the parent reads it.
 
 mod histogram;
+pub(crate) mod lost_time;
 pub(crate) mod sample;
 mod shared;
 mod snapshot;

@@ -12,6 +12,7 @@ use super::watch::PERIOD;
 use crate::control::channel::Message;
 use crate::host::contention::{ContentionMeter, Reading, Steal};
 use crate::record::latency_causes::{Contention, CpuShortage, TailCause};
+use crate::stats::lost_time::{LostTime, WasItTheCpu, ordinary_wait, was_it_the_cpu};
 use crate::sys::time::Moment;
 use crate::worker::WorkerId;
 
@@ -123,15 +124,16 @@ impl WaitHistory {
         self.0.back().is_none_or(|(span, _)| span.end >= moment)
     }
 
-    /// The seconds lost in each span that `during` touches, and the main reason.
-    fn losses(&self, during: &Range<Moment>, median_us: Option<f64>) -> Vec<(f64, CpuShortage)> {
+    /// The most that was surely lost in one of the spans that `during` touches.
+    fn worst_loss(&self, during: &Range<Moment>, median_us: Option<f64>) -> Option<LostTime> {
         let mean_wait =
             |it: &Contention| Some(it.cpu_wait_seconds? / it.timeslices.filter(|n| *n > 0)? as f64);
         // The calmest span shows what a wake-up ordinarily costs, unless there has been no calm.
         let calmest = self.0.iter().filter_map(|(_, it)| mean_wait(it)).map(|wait| 1.5 * wait);
-        let ordinary = calmest.chain(median_us.map(|median| median / 2e6)).reduce(f64::min).unwrap_or(0.0);
+        let ordinary = calmest.chain(median_us.map(ordinary_wait)).reduce(f64::min).unwrap_or(0.0);
         let touched = self.0.iter().filter(|(span, _)| span.start <= during.end && during.start <= span.end);
-        touched.map(|(_, it)| it.time_lost(1, ordinary)).collect()
+        let losses = touched.map(|(_, it)| LostTime::new(it, 1, ordinary, 1.0));
+        losses.max_by(|one, other| one.at_least.total_cmp(&other.at_least))
     }
 }
 
@@ -143,12 +145,18 @@ impl FlowWaits {
 
     /// The host on which a task was kept from running for nearly all of `delay`, and the reason.
     pub(crate) fn explanation(&self, delay: &Range<Moment>) -> Option<(TailCause, CpuShortage)> {
-        let ends = [(TailCause::PeerHost, &self.at_peer), (TailCause::ThisHost, &self.here)];
-        let losses = ends.into_iter().flat_map(|(host, history)| {
-            history.losses(delay, self.median_us).into_iter().map(move |loss| (host, loss))
-        });
-        let (host, (lost, shortage)) = losses.max_by(|(_, (a, _)), (_, (b, _))| a.total_cmp(b))?;
-        (lost >= LEAST_COVER * delay.end.since(delay.start).as_secs_f64()).then_some((host, shortage))
+        let [here, at_peer] = [&self.here, &self.at_peer]
+            .map(|end| end.worst_loss(delay, self.median_us).unwrap_or(LostTime::UNKNOWN));
+        let needed = LEAST_COVER * delay.end.since(delay.start).as_secs_f64();
+        // The spans of the two ends need not have been lost at different times, so each must do alone.
+        let worse = match here.at_least >= at_peer.at_least {
+            true => [here, LostTime::UNKNOWN],
+            false => [LostTime::UNKNOWN, at_peer],
+        };
+        match was_it_the_cpu(worse, needed) {
+            WasItTheCpu::Yes(host, shortage) => Some((host, shortage)),
+            WasItTheCpu::No | WasItTheCpu::CannotTell => None,
+        }
     }
 }
 

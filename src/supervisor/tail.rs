@@ -1,13 +1,11 @@
 //! Whether a run's round trips have a tail, and whether a host or the path caused it.
 //!
-//! The time that round trips lost in the tail is set against the time that each end's tasks could not run. A
-//! host is blamed by a lower bound of that, and the path only by an upper bound for both hosts. Where
-//! the bounds leave it open, a breakdown can settle it.
+//! Half of the time that round trips lost in the tail is set against the time that the tasks could not run.
+//! Where that leaves the cause open, a breakdown can settle it.
 
-use crate::record::latency_causes::{
-    Breakdown, Contention, CpuShortage, Diagnosis, RoundTripParts, TailCause,
-};
+use crate::record::latency_causes::{Breakdown, Diagnosis, RoundTripParts, TailCause};
 use crate::record::{Summary, Traffic, Warning};
+use crate::stats::lost_time::{LostTime, WasItTheCpu, open_requests, was_it_the_cpu};
 
 /// A round trip is in the tail if it exceeds the median by the median itself, kept within these microseconds.
 const LEAST_EXCESS: f64 = 50.0;
@@ -63,35 +61,15 @@ fn explain_flow(summary: &mut Summary) {
     if let Some((host, Some(shortage))) = finding {
         summary.warnings.push(Warning::TailFromHost { host, shortage });
         // Curing one end would not help much if the other is nearly as short.
-        let losses = surely_lost(summary, summary.peer.as_deref());
-        let most = losses.iter().map(|(_, (lost, _))| *lost).fold(0.0, f64::max);
-        let others = losses.into_iter().filter(|(other, (lost, _))| *other != host && 2.0 * lost >= most);
-        summary.warnings.extend(others.map(|(host, (_, shortage))| Warning::TailFromHost { host, shortage }));
+        let [here, at_peer] = LostTime::in_run(summary, summary.peer.as_deref());
+        let (worse, other, other_host) = match host {
+            TailCause::ThisHost => (here, at_peer, TailCause::PeerHost),
+            _ => (at_peer, here, TailCause::ThisHost),
+        };
+        if 2.0 * other.at_least >= worse.at_least {
+            summary.warnings.push(Warning::TailFromHost { host: other_host, shortage: other.reason });
+        }
     }
-}
-
-/// How many requests a task has open on average, by Little's law.
-fn open_on_average(own: &Summary) -> f64 {
-    own.traffic.rate * own.traffic.rtt_us.mean.unwrap_or(0.0) / 1e6 / own.tasks.len().max(1) as f64
-}
-
-fn contention_at(own: &Summary, peer: Option<&Summary>) -> [(TailCause, Option<Contention>); 2] {
-    [
-        (TailCause::PeerHost, peer.and_then(|peer| peer.traffic.contention)),
-        (TailCause::ThisHost, own.traffic.contention),
-    ]
-}
-
-/// A lower bound of the seconds for which each end's tasks could not run, with the reason.
-fn surely_lost(own: &Summary, peer: Option<&Summary>) -> Vec<(TailCause, (f64, CpuShortage))> {
-    // A median round trip has two wake-ups in it, so neither ordinarily waits for more than half of that.
-    let ordinary_wait = own.traffic.rtt_us.p50.unwrap_or(0.0) / 2e6;
-    // What is stolen while a paced task has no request open delays none.
-    let lost = |it: Contention| {
-        let steal_seconds = it.steal_seconds.map(|seconds| seconds * open_on_average(own).min(1.0));
-        Contention { steal_seconds, ..it }.time_lost(own.tasks.len().max(1), ordinary_wait)
-    };
-    contention_at(own, peer).into_iter().filter_map(|(host, it)| Some((host, lost(it?)))).collect()
 }
 
 /// The seconds that the round trips of the tail took beyond the median, if there is a tail to speak of.
@@ -107,28 +85,14 @@ fn time_in_tail(traffic: &Traffic, histogram: &[(f64, u64)]) -> Option<f64> {
 }
 
 fn find_cause(own: &Summary, peer: Option<&Summary>) -> Option<Diagnosis> {
-    let (traffic, tasks) = (&own.traffic, own.tasks.len().max(1));
+    let traffic = &own.traffic;
     // A task that cannot run holds up all the requests that it has open.
-    let open_requests = open_on_average(own).max(1.0);
-    let needed = time_in_tail(traffic, &own.rtt_histogram)? / open_requests / 2.0;
-    let at_least = surely_lost(own, peer);
-    let together: f64 = at_least.iter().map(|(_, (lost, _))| lost).sum();
-    // The waits of the two ends can overlap, so together they must cover more than one has to alone.
-    if let Some((host, (lost, shortage))) =
-        at_least.into_iter().max_by(|(_, (a, _)), (_, (b, _))| a.total_cmp(b))
-        && (lost >= needed || together >= 1.5 * needed)
-    {
-        return Some((host, Some(shortage)));
-    }
-    let at_most = contention_at(own, peer).map(|(_, it)| it?.most_time_lost(tasks));
-    // A path whose jitter dwarfs the waits makes many round trips slow, and few of the waits fall in the tail.
-    let rtt = &traffic.rtt_us;
-    let above_least = (rtt.mean? - rtt.min.unwrap_or(f64::MAX)) * rtt.samples as f64 / 1e6 / open_requests;
-    let harmless = (above_least / 4.0).max(needed).min(1.5 * needed);
-    match at_most.into_iter().sum::<Option<f64>>() {
-        Some(lost) if lost < harmless => Some((TailCause::Path, None)),
-        _ if rtt.samples < SAMPLES_FOR_PARTS => None,
-        _ => Some((cause_by_parts(traffic.breakdown?)?, None)),
+    let delay = time_in_tail(traffic, &own.rtt_histogram)? / open_requests(own).max(1.0);
+    match was_it_the_cpu(LostTime::in_run(own, peer), delay / 2.0) {
+        WasItTheCpu::Yes(host, shortage) => Some((host, Some(shortage))),
+        WasItTheCpu::No => Some((TailCause::Path, None)),
+        WasItTheCpu::CannotTell if traffic.rtt_us.samples < SAMPLES_FOR_PARTS => None,
+        WasItTheCpu::CannotTell => Some((cause_by_parts(traffic.breakdown?)?, None)),
     }
 }
 
@@ -148,6 +112,7 @@ mod tests {
     use super::*;
     use crate::record::Latency;
     use crate::record::flow::FlowSummary;
+    use crate::record::latency_causes::Contention;
 
     /// 9,800 round trips of 30 us and 200 of `slow_us`, with each end's waits for a CPU.
     fn measured(slow_us: f64, here: Option<Contention>, there: Option<Contention>) -> Summary {
@@ -217,14 +182,9 @@ mod tests {
     }
 
     #[test]
-    fn waits_that_are_small_beside_the_paths_jitter_do_not_hide_it() {
-        let cause = |least_us| {
-            let mut summary = measured(130.0, waited(0.007), waited(0.007));
-            summary.traffic.rtt_us.min = Some(least_us);
-            explain(&mut summary);
-            summary.tail_cause
-        };
-        assert_eq!([cause(10.0), cause(29.0)], [Some(TailCause::Path), None]);
+    fn the_path_is_blamed_only_if_all_waits_together_are_less_than_half_of_the_tail() {
+        let cause = |seconds| explained(130.0, waited(seconds), waited(seconds)).tail_cause;
+        assert_eq!([cause(0.004), cause(0.006)], [Some(TailCause::Path), None]);
     }
 
     #[test]
