@@ -10,7 +10,6 @@ mod failure;
 pub mod fuzz_targets;
 mod host;
 mod lab;
-mod lines;
 mod mesh;
 #[cfg(test)]
 mod model;

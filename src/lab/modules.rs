@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::tools::{self, command, eventually};
 use super::{LabError, slot};
-use crate::failure::{Context, Failure, Result};
+use crate::failure::{Context, Failure, Result, Status};
 use crate::sys::rds::{Carrier, ConnectionEntry, Socket};
 
 const LOADED_BY_LABS: &str = "modules";
@@ -73,7 +73,7 @@ pub(super) fn load(name: &str) -> Result<(), LabError> {
     };
     // With --quiet, a failure without a message means that there is no such module.
     let lookup = tools::output(&format!("modprobe --dry-run --quiet {name}"), "", tools::TIMEOUT)?;
-    if !lookup.status.success() && lookup.stderr.is_empty() {
+    if lookup.status != Status::OK && lookup.stderr.is_empty() {
         return Err(LabError::Lacking(Failure::new(format!("this kernel has no {name}"))));
     }
     Err(failure.into())

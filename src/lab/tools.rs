@@ -1,15 +1,11 @@
 //! Calls of iproute2 and kmod.
 
-use std::fs::File;
-use std::io::{ErrorKind, Read, Write};
-use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::process::CommandExt;
-use std::process::{Command, Output, Stdio};
+use std::io::{ErrorKind, Write};
 use std::time::Duration;
 
-use nix::poll::{PollFd, PollFlags};
-
-use crate::failure::{Context, Failure, Result};
+use crate::failure::{Failure, Result, Status};
+use crate::sys::child::{Child, Streams};
+use crate::sys::pipe;
 use crate::sys::time::Moment;
 use crate::units::show_duration;
 
@@ -43,55 +39,61 @@ pub(crate) fn eventually(timeout: Duration, mut is_done: impl FnMut() -> Result<
 /// As [`command`], with an input and a time limit of its own.
 pub(crate) fn run(line: &str, input: &str, timeout: Duration) -> Result<String> {
     let Output { status, stdout, stderr } = output(line, input, timeout)?;
-    if status.success() {
-        return Ok(String::from_utf8_lossy(&stdout).into());
+    if status == Status::OK {
+        return Ok(stdout.into_iter().map(|line| line + "\n").collect());
     }
-    let complaint = String::from_utf8_lossy(&stderr).lines().next().map_or(status.to_string(), str::to_owned);
+    let complaint = stderr.into_iter().next().unwrap_or_else(|| format!("status {}", status.0));
     Err(Failure::new(format!("'{line}' failed: {complaint}")))
 }
 
-/// Fails only if the program cannot start, or does not end in time.
-pub(crate) fn output(line: &str, input: &str, timeout: Duration) -> Result<Output> {
-    let mut words = line.split_whitespace();
-    let program = words.next().unwrap_or_default();
-    let mut child = Command::new(program)
-        .args(words)
-        // Ctrl-C must not leave a step half done.
-        .process_group(0)
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .spawn()
-        .map_err(|error| match error.kind() {
+/// How a program ended, and the lines that it printed.
+pub(crate) struct Output {
+    pub status: Status,
+    pub stdout: Vec<String>,
+    pub stderr: Vec<String>,
+}
+
+/// Fails only if the program cannot start, or does not end in time. Ctrl-C does not reach it, and so
+/// leaves no step half done.
+pub(crate) fn output(line: &str, text: &str, timeout: Duration) -> Result<Output> {
+    let words = Vec::from_iter(line.split_whitespace());
+    let program = words.first().unwrap_or(&"");
+    let (mut child, Streams { mut input, mut output, mut errors }) =
+        Child::spawn(&words).map_err(|error| match error.kind() {
             ErrorKind::NotFound => Failure::new(format!("the program '{program}' is missing"))
                 .cure("install iproute2 and kmod, and have /usr/sbin in PATH"),
             _ => Failure::new(format!("cannot start {program}: {error}")),
         })?;
     // A program that stops reading says why on stderr.
-    let _ = child.stdin.take().map(|mut stdin| stdin.write_all(input.as_bytes()));
-    let pipes = [child.stdout.take().map(OwnedFd::from), child.stderr.take().map(OwnedFd::from)];
+    let _ = input.write_all(text.as_bytes());
+    drop(input);
+
     let deadline = Moment::now() + timeout;
-    // These programs write far less to stderr than a pipe holds, so it can be read second.
-    let [Some(stdout), Some(stderr)] = pipes.map(|pipe| read_all(pipe?.into(), deadline)) else {
-        let _ = child.kill();
-        return Err(Failure::new(format!("'{line}' did not end within {}", show_duration(timeout))));
-    };
-    let status = child.wait().cannot(format_args!("wait for {program}"))?;
-    Ok(Output { status, stdout, stderr })
+    let mut stdout = Vec::new();
+    let mut stderr = Vec::new();
+    while output.fd().or(errors.fd()).is_some() && Moment::now() < deadline {
+        pipe::wait_for_any(output.fd().into_iter().chain(errors.fd()), deadline)?;
+        stdout.extend(output.read());
+        stderr.extend(errors.read());
+    }
+    child.wait(deadline.since(Moment::now()));
+    match child.state().status() {
+        Some(status) => Ok(Output { status, stdout, stderr }),
+        None => Err(Failure::new(format!("'{line}' did not end within {}", show_duration(timeout)))),
+    }
 }
 
-/// `None` means that the pipe was still open at the deadline.
-fn read_all(mut pipe: File, deadline: Moment) -> Option<Vec<u8>> {
-    let mut bytes = Vec::new();
-    let mut block = [0; 4096];
-    loop {
-        if crate::sys::poll(&mut [PollFd::new(pipe.as_fd(), PollFlags::POLLIN)], deadline).ok()? {
-            match pipe.read(&mut block).ok()? {
-                0 => return Some(bytes),
-                length => bytes.extend(&block[..length]),
-            }
-        } else if Moment::now() >= deadline {
-            return None;
-        }
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_program_gets_its_input_and_its_failures_are_explained() {
+        assert_eq!(run("sh", "echo one; echo two", TIMEOUT), Ok("one\ntwo\n".into()));
+        let cause = |line, input, timeout| run(line, input, timeout).unwrap_err().cause;
+        assert_eq!(cause("sh", "echo why >&2; echo more >&2; exit 3", TIMEOUT), "'sh' failed: why");
+        assert_eq!(cause("sh", "exit 3", TIMEOUT), "'sh' failed: status 3");
+        assert_eq!(cause("no-such-program", "", TIMEOUT), "the program 'no-such-program' is missing");
+        assert!(cause("sleep 600", "", Duration::from_millis(1)).contains("did not end within"));
     }
 }

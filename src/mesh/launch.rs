@@ -4,21 +4,15 @@
 //! the launcher only ever starts `sh`, and commands go to its standard input, quoted once. When
 //! that pipe closes, for whatever reason, `--tether` ends the program on the host.
 
-use std::ffi::CString;
 use std::io::{self, PipeWriter, Write};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
-use std::os::unix::ffi::OsStrExt;
 use std::time::Duration;
 
-use nix::fcntl::{FcntlArg, OFlag, fcntl};
-use nix::spawn::{PosixSpawnAttr, PosixSpawnFileActions, PosixSpawnFlags, posix_spawnp};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use nix::sys::signal::{SigSet, Signal, killpg};
-use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
-use nix::unistd::Pid;
+use nix::sys::signal::Signal;
 
 use crate::failure::{Context, Result, Status, require_or};
-use crate::lines::Lines;
+use crate::sys::child::{Child, Streams};
+use crate::sys::pipe::{self, Lines};
 use crate::sys::time::Moment;
 
 /// The time between SIGTERM and SIGKILL.
@@ -42,14 +36,16 @@ impl Launcher {
 
     pub(crate) fn open(&self, login: &str) -> io::Result<Shell> {
         let line = format!("exec {} sh", self.0.replace("{host}", login));
-        let (child_input, input) = io::pipe()?;
-        let (output, child_output) = io::pipe()?;
-        let (errors, child_errors) = io::pipe()?;
-        fcntl(&input, FcntlArg::F_SETFL(OFlag::O_NONBLOCK))?;
-        let (output, errors) = (Lines::new(output)?, Lines::new(errors)?);
-        let pid = spawn(&line, [child_input.as_fd(), child_output.as_fd(), child_errors.as_fd()])?;
-        let (input, signal_due, next_signal) = (Some(input), Moment::NEVER, Signal::SIGTERM);
-        Ok(Shell { pid, input, output, errors, status: None, signal_due, next_signal })
+        let (launcher, Streams { input, output, errors }) = Child::spawn(&["/bin/sh", "-c", &line])?;
+        pipe::never_block(&input)?;
+        Ok(Shell {
+            launcher,
+            input: Some(input),
+            output,
+            errors,
+            signal_due: Moment::NEVER,
+            next_signal: Signal::SIGTERM,
+        })
     }
 }
 
@@ -65,34 +61,13 @@ pub(crate) fn raise_file_limit(shells: usize) -> Result<()> {
     setrlimit(Resource::RLIMIT_NOFILE, soft.max(needed), hard).cannot("raise the limit on open files")
 }
 
-/// Unlike `std::process::Command`, this gives the child none of our blocked signals. It leads a
-/// process group, which keeps Ctrl-C from killing the launcher before the remote end has reported.
-fn spawn(line: &str, standard: [BorrowedFd<'_>; 3]) -> io::Result<Pid> {
-    let mut actions = PosixSpawnFileActions::init()?;
-    for (fd, number) in standard.iter().zip(0..) {
-        actions.add_dup2(fd.as_raw_fd(), number)?;
-    }
-    let mut attributes = PosixSpawnAttr::init()?;
-    attributes.set_sigmask(&SigSet::empty())?;
-    attributes.set_sigdefault(&Signal::SIGPIPE.into())?;
-    attributes.set_flags(
-        PosixSpawnFlags::POSIX_SPAWN_SETPGROUP
-            | PosixSpawnFlags::POSIX_SPAWN_SETSIGMASK
-            | PosixSpawnFlags::POSIX_SPAWN_SETSIGDEF,
-    )?;
-    let environment = std::env::vars_os()
-        .map(|(name, value)| CString::new([name.as_bytes(), b"=", value.as_bytes()].concat()))
-        .collect::<Result<Vec<_>, _>>()?;
-    Ok(posix_spawnp(c"/bin/sh", &actions, &attributes, &[c"sh", c"-c", &CString::new(line)?], &environment)?)
-}
-
 /// No call blocks. Dropping it kills the launcher, if that still runs.
 pub(crate) struct Shell {
-    pid: Pid,
+    /// It leads a process group, which keeps Ctrl-C from killing it before the remote end has reported.
+    launcher: Child,
     input: Option<PipeWriter>,
     pub output: Lines,
     pub errors: Lines,
-    status: Option<Status>,
     /// When the launcher gets `next_signal`, unless it has ended by then.
     pub signal_due: Moment,
     next_signal: Signal,
@@ -113,8 +88,8 @@ impl Shell {
     }
 
     pub(crate) fn signal_if_due(&mut self, now: Moment) {
-        if self.signal_due <= now && self.status.is_none() {
-            let _ = killpg(self.pid, self.next_signal);
+        if self.signal_due <= now {
+            self.launcher.signal(self.next_signal);
             (self.signal_due, self.next_signal) = (now + KILL_DELAY, Signal::SIGKILL);
         }
     }
@@ -122,20 +97,7 @@ impl Shell {
     /// The launcher's status, once it has ended. The pipes may stay open for longer, because ssh can
     /// hand them to a master connection.
     pub(crate) fn reap(&mut self) -> Option<Status> {
-        self.status = self.status.or_else(|| match waitpid(self.pid, Some(WaitPidFlag::WNOHANG)) {
-            Ok(WaitStatus::Exited(_, code)) => Some(Status(code as u8)),
-            Ok(WaitStatus::Signaled(_, signal, _)) => Some(Status::signalled(signal as u8)),
-            Ok(_) => None,
-            Err(_) => Some(Status::FAILED),
-        });
-        self.status
-    }
-}
-
-impl Drop for Shell {
-    fn drop(&mut self) {
-        if self.status.is_none() && killpg(self.pid, Signal::SIGKILL).is_ok() {
-            let _ = waitpid(self.pid, None);
-        }
+        self.launcher.update();
+        self.launcher.state().status()
     }
 }

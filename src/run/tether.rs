@@ -7,7 +7,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::getpid;
 
 use crate::failure::{Context, Result, Status};
-use crate::worker::child::Child;
+use crate::sys::child::Child;
 
 /// It holds for as long as the returned process is kept.
 pub(crate) fn tie() -> Result<Child> {
@@ -17,5 +17,5 @@ pub(crate) fn tie() -> Result<Child> {
         let _ = kill(parent, Signal::SIGTERM);
         Status::OK
     };
-    Child::spawn(Signal::SIGKILL, watch).cannot("watch stdin")
+    Child::fork(Signal::SIGKILL, watch).cannot("watch stdin")
 }

@@ -19,7 +19,7 @@ use crate::stress::backend;
 use crate::stress::plan::{Plan, Route, TransportChoice};
 use crate::stress::transport::soft;
 use crate::supervisor::Preferences;
-use crate::worker::child::Child;
+use crate::sys::child::Child;
 
 /// What to do if the kernel's RDS cannot run every point.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -66,7 +66,7 @@ pub(crate) fn run_against(
         ignore_kernel_log: true,
         ..Preferences::default()
     };
-    let mut passive_end = Child::spawn(Signal::SIGKILL, || {
+    let mut passive_end = Child::fork(Signal::SIGKILL, || {
         let config = ServerConfig { free_ports: true, ..ServerConfig::default() };
         // Whatever goes wrong here, the active end is told, and reports it.
         let outcome = prepare()

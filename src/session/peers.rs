@@ -3,26 +3,24 @@
 //! They start together and run the same points, but do not wait for each other between points. Only
 //! this process reports, a run at a time, with the peer as one more value of the point.
 
-use std::io::{PipeWriter, Write};
 use std::net::SocketAddr;
 use std::os::fd::AsFd;
 
-use nix::poll::{PollFd, PollFlags};
 use nix::sys::signal::Signal;
 use serde::{Deserialize, Serialize};
 
 use super::test::at_point;
 use crate::control::ConnectOptions;
 use crate::failure::{Context, Failure, Result, Status};
-use crate::lines::Lines;
 use crate::output::{Raw, Reporter, Sink};
 use crate::record::Record;
 use crate::session::client::Job;
 use crate::session::{Endpoint, client};
 use crate::supervisor::Preferences;
+use crate::sys::child::Child;
+use crate::sys::pipe::{self, Receiver, Sender};
 use crate::sys::time::Moment;
 use crate::verbs::plan::{PEER, Plan};
-use crate::worker::child::Child;
 
 #[derive(Serialize, Deserialize)]
 enum Relayed {
@@ -30,16 +28,7 @@ enum Relayed {
     RunEnding(Result<()>),
 }
 
-struct Relay(PipeWriter);
-
-impl Relay {
-    fn send(&mut self, line: &Relayed) -> Result<()> {
-        let json = serde_json::to_string(line).cannot("encode a record")?;
-        self.0.write_all((json + "\n").as_bytes()).cannot("pass a record on")
-    }
-}
-
-impl Sink for Relay {
+impl Sink for Sender<Relayed> {
     fn record(&mut self, record: &Record, _: Raw<'_>) -> Result<()> {
         self.send(&Relayed::Record(record.clone()))
     }
@@ -49,7 +38,7 @@ impl Sink for Relay {
 struct PeerProcess {
     peer: String,
     child: Child,
-    pipe: Lines,
+    pipe: Receiver<Relayed>,
     /// The records of the run that it is at.
     held: Vec<Record>,
     outcome: Result<()>,
@@ -61,14 +50,8 @@ pub(crate) fn run(end: &mut Endpoint, job: &Job<Plan>, peers: &[SocketAddr]) -> 
     let (mut processes, mut signalled) = (processes.collect::<Result<Vec<_>>>()?, false);
     while processes.iter().any(|process| process.pipe.fd().is_some()) {
         let pipes = processes.iter().filter_map(|process| process.pipe.fd());
-        let mut fds: Vec<_> =
-            pipes.chain([end.signals.as_fd()]).map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
-        crate::sys::poll(&mut fds, Moment::NEVER).cannot("wait for the peers")?;
-        let readable: Vec<bool> = fds.iter().map(crate::sys::fired).collect();
-        let open = processes.iter_mut().filter(|process| process.pipe.fd().is_some());
-        for (process, _) in open.zip(readable).filter(|(_, readable)| *readable) {
-            process.read(&mut end.reporter, job);
-        }
+        pipe::wait_for_any(pipes.chain([end.signals.as_fd()]), Moment::NEVER)?;
+        processes.iter_mut().for_each(|process| process.read(&mut end.reporter, job));
         end.signals.collect();
         if end.signals.interrupt().is_some() && !std::mem::replace(&mut signalled, true) {
             processes.iter().for_each(|process| process.child.signal(Signal::SIGTERM));
@@ -87,7 +70,7 @@ pub(crate) fn run(end: &mut Endpoint, job: &Job<Plan>, peers: &[SocketAddr]) -> 
 impl PeerProcess {
     /// Its worker is pinned to the `index`th CPU, going round.
     fn spawn(job: &Job<Plan>, peer: SocketAddr, preferences: &Preferences, index: usize) -> Result<Self> {
-        let (pipe, writer) = std::io::pipe().cannot("create a pipe")?;
+        let (sender, receiver) = pipe::open()?;
         let cpus =
             crate::verbs::launch::pinned(&preferences.cpus).into_iter().cycle().skip(index).take(1).collect();
         let job = Job {
@@ -99,29 +82,28 @@ impl PeerProcess {
             },
             peer_cpus: job.peer_cpus.clone(),
         };
-        let child = Child::spawn(Signal::SIGKILL, || {
+        let child = Child::fork(Signal::SIGKILL, || {
             let mut reporter = Reporter::default();
-            let outcome = writer.try_clone().cannot("share a pipe").and_then(|records| {
-                reporter.add(Relay(records));
+            let outcome = sender.try_clone().and_then(|records| {
+                reporter.add(records);
                 client::run(&mut Endpoint::new(reporter, Preferences { cpus, ..preferences.clone() })?, &job)
             });
-            Status::of(Relay(writer).send(&Relayed::RunEnding(outcome)))
+            Status::of(sender.send(&Relayed::RunEnding(outcome)))
         });
         Ok(Self {
             peer: peer.ip().to_string(),
             child: child.cannot("start a process for a peer")?,
-            pipe: Lines::new(pipe).cannot("set up a pipe")?,
+            pipe: receiver,
             held: Vec::new(),
             outcome: Err(Failure::new("the process that ran it has died")),
         })
     }
 
     fn read(&mut self, reporter: &mut Reporter, job: &Job<Plan>) {
-        for line in self.pipe.read() {
-            match serde_json::from_str(&line) {
-                Ok(Relayed::Record(record)) => self.held.push(record),
-                Ok(Relayed::RunEnding(outcome)) => self.outcome = outcome,
-                Err(_) => {}
+        for relayed in self.pipe.drain() {
+            match relayed {
+                Relayed::Record(record) => self.held.push(record),
+                Relayed::RunEnding(outcome) => self.outcome = outcome,
             }
             if matches!(self.held.last(), Some(Record::Summary(_))) {
                 self.report_held(reporter, &job.test);

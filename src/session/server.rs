@@ -20,7 +20,7 @@ use crate::sys::time::Moment;
 use crate::text::printable;
 use crate::units::show_duration;
 use crate::verbs;
-use crate::worker::child::{Child, State};
+use crate::sys::child::{Child, State};
 
 /// A client that calls just as the last one leaves waits this long before it is told "busy".
 const GRACE_WHEN_BUSY: Duration = Duration::from_millis(1500);
@@ -95,7 +95,7 @@ fn persist(end: &mut Endpoint, mut acceptor: Acceptor, config: ServerConfig, fir
         if server.is_none()
             && let Some((client, _)) = waiting.pop_front()
         {
-            let forked = Child::spawn(Signal::SIGKILL, || {
+            let forked = Child::fork(Signal::SIGKILL, || {
                 acceptor.close_in_child();
                 waiting.clear();
                 let outcome = serve(end, client, config);

@@ -15,7 +15,6 @@ pub(crate) mod isolation;
 pub(crate) mod kernel_log;
 mod outcome;
 mod peer;
-mod pipe;
 mod resources;
 mod run;
 pub(crate) mod selection;

@@ -7,7 +7,6 @@ use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 
 use super::peer::RemotePeer;
-use super::pipe::{self, Arrival, Receiver, Sender};
 use super::{Outcome, Stop, fail, skip};
 use crate::failure::{Context, Result, Status};
 use crate::lab::{End, Link, Namespace};
@@ -20,8 +19,9 @@ use crate::session::handshake::acceptor::Acceptor;
 use crate::session::server::{self, ServerConfig};
 use crate::stress::plan::{Plan, TransportChoice};
 use crate::supervisor::Preferences;
+use crate::sys::child::Child;
+use crate::sys::pipe::{self, Receiver, Sender};
 use crate::sys::time::Moment;
-use crate::worker::child::Child;
 
 /// Reads the options of a run as the command line does.
 pub(crate) type RunParser = fn(&[&str]) -> Result<(Job<Plan>, Preferences)>;
@@ -44,12 +44,11 @@ impl Sink for Sender<Update> {
             Record::Event(event) if event.kind == EventKind::Measuring => self.send(&Update::Measuring),
             Record::Interval(interval) if interval.traffic.rate > 0.0 => {
                 let length = (interval.traffic.seconds * 1e9) as u64;
-                self.send(&Update::Traffic(Moment(Moment::now().0.saturating_sub(length))));
+                self.send(&Update::Traffic(Moment(Moment::now().0.saturating_sub(length))))
             }
             Record::Summary(summary) => self.send(&Update::Summary(summary.clone())),
-            _ => {}
+            _ => Ok(()),
         }
-        Ok(())
     }
 }
 
@@ -211,13 +210,18 @@ impl Run {
 
     /// `None` means that the deadline has passed.
     fn receive(&mut self, deadline: Moment) -> Outcome<Option<Update>> {
-        let update = match self.updates.receive(deadline, None)? {
-            Arrival::Value(update) => update,
-            Arrival::Nothing => return Ok(None),
-            Arrival::Closed => {
+        let update = loop {
+            if let Some(update) = self.updates.try_receive()? {
+                break update;
+            }
+            let Some(fd) = self.updates.fd() else {
                 let seen = "its active end died without one";
                 return Err(Stop::failed_by(FailureReason::Killed, "the run ends with a summary", seen));
+            };
+            if Moment::now() >= deadline {
+                return Ok(None);
             }
+            pipe::wait_for_any([fd], deadline)?;
         };
         match &update {
             Update::Measuring => self.is_measuring = true,
@@ -246,6 +250,6 @@ fn spawn_end(
         let outcome = work(&mut end);
         end.reporter.finish(outcome)
     };
-    Child::spawn(Signal::SIGKILL, || body().map_or_else(|failure| failure.status(), |()| Status::OK))
+    Child::fork(Signal::SIGKILL, || body().map_or_else(|failure| failure.status(), |()| Status::OK))
         .cannot("start an end of the run")
 }

@@ -8,10 +8,10 @@ use zerocopy::FromZeros;
 
 use crate::failure::{Context, Result, Status};
 use crate::stats::Counter;
+use crate::sys::child::Child;
 use crate::sys::process;
 use crate::sys::shared::Shared;
 use crate::sys::time::Moment;
-use crate::worker::child::Child;
 
 /// A soaker's best rate is that of its best slice of this length.
 const SLICE: Duration = Duration::from_millis(10);
@@ -34,7 +34,7 @@ impl Soakers {
         let cpus = crate::host::allowed_cpus();
         let counters = Shared::<SpinCounters>::new(cpus.len()).cannot("share memory with the soakers")?;
         let spawn =
-            |(cpu, counters)| Child::spawn(Signal::SIGKILL, || soak(cpu, counters)).cannot("start a soaker");
+            |(cpu, counters)| Child::fork(Signal::SIGKILL, || soak(cpu, counters)).cannot("start a soaker");
         let children = cpus.into_iter().zip(counters.iter()).map(spawn).collect::<Result<_>>()?;
         std::thread::sleep(10 * SLICE);
         Ok(Self { counters, _children: children })

@@ -4,9 +4,11 @@
 pub(crate) mod affinity;
 pub(crate) mod arena;
 pub(crate) mod avx2;
+pub(crate) mod child;
 #[cfg(test)]
 pub(crate) mod counting_allocator;
 pub(crate) mod netdev;
+pub(crate) mod pipe;
 pub(crate) mod process;
 pub(crate) mod rds;
 pub(crate) mod semaphores;

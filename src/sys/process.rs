@@ -1,44 +1,6 @@
-//! Child processes and their scheduling.
-
-use std::io;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+//! The scheduling of this process.
 
 use nix::errno::Errno;
-use nix::sys::prctl;
-use nix::sys::signal::Signal;
-use nix::unistd::{self, ForkResult, Pid};
-
-use crate::failure::Status;
-
-/// The status of a child that panicked, as for any Rust program.
-const PANICKED: Status = Status(101);
-
-/// Runs `body` in a child process, which exits with its result and gets `orphaned` when this
-/// process dies. The child inherits every descriptor. `body` closes those that it must not hold by
-/// dropping their owners, which leaves the parent's copies as they are.
-///
-/// Refuses to run in a process with several threads, where a child could inherit a held lock.
-pub(crate) fn fork(orphaned: Signal, body: impl FnOnce() -> Status) -> io::Result<Pid> {
-    let threads = std::fs::read_dir("/proc/self/task")
-        .map_err(|error| io::Error::new(error.kind(), format!("/proc/self/task: {error}; mount /proc")))?;
-    if threads.count() > 1 {
-        return Err(io::Error::other("the process has several threads"));
-    }
-
-    let parent = unistd::getpid();
-    // SAFETY: the process has one thread, so the child is a faithful copy.
-    if let ForkResult::Parent { child } = unsafe { unistd::fork() }? {
-        return Ok(child);
-    }
-
-    let status = if prctl::set_pdeathsig(orphaned).is_ok() && unistd::getppid() == parent {
-        catch_unwind(AssertUnwindSafe(body)).unwrap_or(PANICKED)
-    } else {
-        Status::FAILED
-    };
-    // SAFETY: `_exit` ends the process without running the parent's destructors and exit handlers.
-    unsafe { libc::_exit(status.0.into()) }
-}
 
 /// Lowers this process's priority by `steps`, as far as there is room.
 pub(crate) fn lower_priority(steps: i32) {

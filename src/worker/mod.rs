@@ -1,7 +1,6 @@
 //! What all forked workers have in common, whatever they send: the pool that owns them, their link
 //! to the parent, and the schedule and pace that they keep. No worker outlives its pool.
 
-pub(crate) mod child;
 pub(crate) mod history;
 mod liveness;
 mod observation;

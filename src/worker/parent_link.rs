@@ -1,13 +1,10 @@
 //! What passes between a parent and the workers that it forks. Commands go down and counters come
 //! up through shared memory, and rare events go up through a pipe. Only the parent prints.
 
-use std::io::{PipeWriter, Write};
-use std::os::fd::AsFd;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU16, AtomicU32};
 use std::time::Duration;
 
-use nix::poll::{PollFd, PollFlags};
 use nix::sys::signal::Signal;
 use serde::{Deserialize, Serialize};
 use zerocopy::FromZeros;
@@ -17,6 +14,7 @@ use super::history::History;
 use crate::failure::Failure;
 use crate::record::Details;
 use crate::stats::{Counter, Stats};
+use crate::sys::pipe::Sender;
 use crate::sys::signals;
 use crate::sys::signals::ORPHANED;
 use crate::sys::time::Moment;
@@ -162,16 +160,9 @@ pub(crate) trait Env {
 
 /// The [`Env`] of a forked worker.
 pub(crate) struct Pipe {
-    worker: WorkerId,
-    /// All workers write to the same pipe, a line at a time.
-    pipe: PipeWriter,
-    line: Vec<u8>,
-}
-
-impl Pipe {
-    pub(crate) fn new(worker: WorkerId, pipe: PipeWriter) -> Self {
-        Self { worker, pipe, line: Vec::with_capacity(libc::PIPE_BUF) }
-    }
+    pub(super) worker: WorkerId,
+    /// All workers write to the same pipe.
+    pub(super) sender: Sender<(WorkerId, Notice)>,
 }
 
 impl Env for Pipe {
@@ -181,17 +172,11 @@ impl Env for Pipe {
 
     /// A finding that does not fit is dropped, because traffic must not wait. It is still counted.
     fn notify(&mut self, notice: Notice) {
-        self.line.clear();
-        let _ = serde_json::to_writer(&mut self.line, &(self.worker, &notice));
-        self.line.push(b'\n');
+        // These come only before or after the traffic, and the parent cannot do without them.
         if matches!(notice, Notice::Failed(_) | Notice::Details(_) | Notice::Device(_)) {
-            let room = &mut [PollFd::new(self.pipe.as_fd(), PollFlags::POLLOUT)];
-            let _ = crate::sys::poll(room, Moment::now() + Duration::from_secs(1));
+            self.sender.wait_for_room(Moment::now() + Duration::from_secs(1));
         }
-        // A longer write could be interleaved with another worker's.
-        if self.line.len() <= libc::PIPE_BUF {
-            let _ = self.pipe.write(&self.line);
-        }
+        self.sender.try_send(&(self.worker, notice));
     }
 
     fn is_orphaned(&mut self) -> bool {

@@ -1,23 +1,21 @@
 //! The workers of one run: forking them, commanding them, and seeing that none is left behind.
 
-use std::io::PipeWriter;
 use std::ops::Range;
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::time::Duration;
 
-use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::sys::signal::Signal;
 use nix::time::{clock_getcpuclockid, clock_gettime};
 use serde::{Deserialize, Serialize};
 
-use super::child::{Child, State};
 use super::parent_link::{ControlBlock, Env, HEARTBEAT, Notice, ParentLink, Phase, Pipe, WorkerSlot};
 use crate::failure::{Context, Result, Status};
-use crate::lines::Lines;
 use crate::record::flow::about_flow;
 use crate::record::{FaultKind, Faults};
 use crate::stats::{Counter, Stats};
+use crate::sys::child::{Child, State};
+use crate::sys::pipe::{self, Receiver, Sender};
 use crate::sys::shared::Shared;
 use crate::sys::time::Moment;
 use crate::sys::{process, signals};
@@ -58,8 +56,8 @@ pub(crate) struct WorkerPool {
     pub slots: Arc<Shared<WorkerSlot>>,
     workers: Vec<Child>,
     placements: Vec<Placement>,
-    reader: Lines,
-    writer: PipeWriter,
+    receiver: Receiver<(WorkerId, Notice)>,
+    sender: Sender<(WorkerId, Notice)>,
 }
 
 impl WorkerPool {
@@ -72,25 +70,24 @@ impl WorkerPool {
     /// Prepares for a worker in each of `placements`.
     pub(crate) fn placed(placements: Vec<Placement>) -> Result<Self> {
         signals::hold_for_children().cannot("block signals")?;
-        let (reader, writer) = std::io::pipe().cannot("create a pipe")?;
-        fcntl(&writer, FcntlArg::F_SETFL(OFlag::O_NONBLOCK)).cannot("set up a pipe")?;
-        let _ = fcntl(&reader, FcntlArg::F_SETPIPE_SZ(1 << 20));
+        let (sender, receiver) = pipe::open()?;
+        receiver.enlarge();
         Ok(Self {
             control: Shared::new(1).cannot("share memory with the tasks")?.into(),
             slots: Shared::new(placements.len()).cannot("share memory with the tasks")?.into(),
             workers: Vec::new(),
             placements,
-            reader: Lines::new(reader).cannot("set up a pipe")?,
-            writer,
+            receiver,
+            sender,
         })
     }
 
     /// The end of the pipe on which `worker` sends its notices.
     pub(crate) fn pipe(&self, worker: WorkerId) -> Result<Pipe> {
-        Ok(Pipe::new(worker, self.writer.try_clone().cannot("start a task")?))
+        Ok(Pipe { worker, sender: self.sender.try_clone()? })
     }
 
-    /// Forks the next worker. See [`process::fork`] for the descriptors that it inherits.
+    /// Forks the next worker. See [`Child::fork`] for the descriptors that it inherits.
     pub(crate) fn spawn(
         &mut self,
         orphans: Orphans,
@@ -99,7 +96,7 @@ impl WorkerPool {
         let id = WorkerId(self.workers.len() as u16);
         let (pipe, mut failure_pipe) = (self.pipe(id)?, self.pipe(id)?);
         let orphaned = if orphans == Orphans::Killed { Signal::SIGKILL } else { signals::ORPHANED };
-        let child = Child::spawn(orphaned, || {
+        let child = Child::fork(orphaned, || {
             let parent = ParentLink::new(pipe, &self.control[0], &self.slots[id.index()]);
             let Err(failure) = self.set_up_process(id).and_then(|()| work(id, parent)) else {
                 return Status::OK;
@@ -212,12 +209,12 @@ impl WorkerPool {
 
     /// It is readable when there are [`Self::notices`].
     pub(crate) fn fd(&self) -> Option<BorrowedFd<'_>> {
-        self.reader.fd()
+        self.receiver.fd()
     }
 
     /// The notices that have arrived. It never blocks.
     pub(crate) fn notices(&mut self) -> Vec<(WorkerId, Notice)> {
-        self.reader.read().iter().filter_map(|line| serde_json::from_str(line).ok()).collect()
+        self.receiver.drain()
     }
 
     /// Updates the state of every worker, and describes the first that has ended.
