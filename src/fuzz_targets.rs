@@ -8,6 +8,7 @@ use zerocopy::{FromZeros, IntoBytes};
 
 use crate::control::channel;
 use crate::control::channel::{Message, Offer};
+use crate::control::version::Introduction;
 use crate::record::{Role, SendError, TaskId};
 use crate::session::handshake::greeting::{ClientRequest, Greeting};
 use crate::session::handshake::json_options::Author;
@@ -112,7 +113,7 @@ pub const CHANNEL: Target = Target {
         let body = input.get(4..).unwrap_or_default();
         for frame in [input, &[&(body.len() as u32).to_be_bytes(), body].concat()] {
             let Ok(Some((message, used))) = channel::decode(frame, channel::MAX_OFFER) else { continue };
-            assert!(matches!(channel::decode(&frame[..used - 1], channel::MAX_OFFER), Ok(None)));
+            assert!(matches!(channel::decode::<Message>(&frame[..used - 1], channel::MAX_OFFER), Ok(None)));
             if let Message::Offer(offer) = message
                 && let Ok(plan) = serde_json::from_value::<Plan>(offer.plan)
                 && plan.validate(header::V4_LEN).is_ok()
@@ -159,7 +160,16 @@ pub const GREETING: Target = Target {
             let json =
                 block::needs_json(plan).then(|| json_options::encode(plan, route(false), 0, Author::Ours));
             let block = block::encode(plan, route(false), block::OUR_MARK);
-            [block, vec![channel::GO], json.unwrap_or_default(), channel::MAGIC.into(), offer(plan)].concat()
+            let introduction = channel::encode(&Introduction::ours());
+            [
+                block,
+                vec![channel::GO],
+                json.unwrap_or_default(),
+                channel::MAGIC.into(),
+                introduction,
+                offer(plan),
+            ]
+            .concat()
         };
         plans().iter().map(opening).collect()
     },

@@ -4,6 +4,7 @@
 pub use crate::cli::{command, parse_run};
 pub use crate::control::channel;
 pub use crate::control::channel::{GO, GO_JSON, GO_OURS, MAGIC, Message, Offer};
+pub use crate::control::version::{Introduction, PROTOCOL};
 pub use crate::failure::{Context, Failure, Result, Status};
 pub use crate::host::net::with_port;
 pub use crate::host::{allowed_cpus, pin};
@@ -20,7 +21,6 @@ pub use crate::record::{
 pub use crate::results::ResultFile;
 pub use crate::results::run::RecordedRun;
 pub use crate::session::handshake::block;
-pub use crate::session::handshake::block::{OUR_MARK, VERSION};
 pub use crate::stress::plan::{Plan, Route, Sizes, TransportChoice, Workload};
 pub use crate::stress::transport::rds::{Kernel, Rds};
 pub use crate::stress::transport::{

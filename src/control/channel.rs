@@ -1,9 +1,9 @@
 //! The channel on which two of our parents talk, once they have recognised each other.
 //!
 //! After [`MAGIC`] from the active end, both send frames: a big-endian length and a JSON object.
-//! Unknown fields and unknown messages are ignored. A release that adds something its peer must
-//! understand names it in [`Offer::requires`].
+//! The first from each is an [`Introduction`](super::version::Introduction), and all others are [`Message`]s.
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -21,14 +21,8 @@ pub const GO_OURS: u8 = 0x53;
 pub const GO_JSON: u8 = 97;
 
 pub const MAGIC: &[u8] = b"rds-stress channel\n";
-/// Ends of different versions work together. Each uses only the messages that the other knows.
-pub const VERSION: u32 = 3;
-/// The version that added `Paused` and `Measuring`.
-pub const SYNCHRONISED_COUNT: u32 = 2;
-/// The version that added `Reset`, `Capture`, `Silent`, `Inspect`, `Inspected` and `Nudge`.
-pub const EVIDENCE: u32 = 3;
 
-/// The limit for the first frame, which anyone who can connect may send.
+/// The limit for the frames up to the first offer, which anyone who can connect may send.
 pub const MAX_OFFER: usize = 64 * 1024;
 /// Room for the summary of the largest run.
 pub const MAX_FRAME: usize = 4 * 1024 * 1024;
@@ -97,16 +91,11 @@ pub enum Message {
     },
     /// There will be no more runs.
     Goodbye,
-    #[serde(other)]
-    Unknown,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Offer {
-    pub version: u32,
-    /// The options in `plan` that the passive end must know, or else refuse the run.
-    pub requires: Vec<String>,
     /// Names the kind of test, and so the type of `plan`.
     pub test: String,
     pub plan: Value,
@@ -122,14 +111,12 @@ pub struct Offer {
     pub label: Option<String>,
     pub point: Fields,
     pub repeat: Option<u32>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub sweep: Option<SweepPosition>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Accept {
-    pub version: u32,
     pub host: Host,
     /// The port of the passive end's task 0.
     pub port: u16,
@@ -157,7 +144,7 @@ pub struct Inspection {
     pub epoch: u64,
 }
 
-pub fn encode(message: &Message) -> Vec<u8> {
+pub fn encode(message: &impl Serialize) -> Vec<u8> {
     let json = serde_json::to_vec(message).expect("messages have only string keys");
     [&(json.len() as u32).to_be_bytes(), json.as_slice()].concat()
 }
@@ -171,7 +158,7 @@ pub enum Error {
 }
 
 /// Returns the message at the start of `bytes` and its length, or `None` if more bytes are needed.
-pub fn decode(bytes: &[u8], limit: usize) -> Result<Option<(Message, usize)>, Error> {
+pub fn decode<T: DeserializeOwned>(bytes: &[u8], limit: usize) -> Result<Option<(T, usize)>, Error> {
     let Some((prefix, rest)) = bytes.split_first_chunk() else { return Ok(None) };
     let len = u32::from_be_bytes(*prefix) as usize;
     if len > limit {

@@ -2,6 +2,7 @@
 
 pub mod channel;
 mod stream;
+pub(crate) mod version;
 
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -21,8 +22,6 @@ pub(crate) const TIMEOUT: Duration = Duration::from_secs(30);
 /// The other end's parent. The C tool's few bytes are translated to and from [`Message`]s, so the
 /// rest of the program follows one protocol.
 pub(crate) struct Peer {
-    /// The version of the channel in the peer's offer or acceptance. It is 0 for the C tool.
-    pub version: u32,
     stream: Stream,
     protocol: Protocol,
     /// The peer has gone, or cannot be understood.
@@ -52,7 +51,7 @@ enum Readiness {
 
 impl Peer {
     pub(crate) fn ours(stream: Stream) -> Self {
-        Self { version: 0, stream, protocol: Protocol::Ours, lost: false, refused: false, leaving: false }
+        Self { stream, protocol: Protocol::Ours, lost: false, refused: false, leaving: false }
     }
 
     /// The peer has sent or echoed GO, which means that its tasks are up. It waits for `go_to_echo`.
@@ -174,13 +173,10 @@ impl Peer {
     /// Makes the offer, and waits for the peer to accept it.
     pub(crate) fn propose(&mut self, signals: &mut Signals, offer: Offer) -> Result<Accept> {
         self.send(&Message::Offer(offer.into()));
-        let accept =
-            self.expect(
-                signals,
-                |message| if let Message::Accept(accept) = message { Some(*accept) } else { None },
-            )?;
-        self.version = accept.version;
-        Ok(accept)
+        self.expect(
+            signals,
+            |message| if let Message::Accept(accept) = message { Some(*accept) } else { None },
+        )
     }
 
     /// Waits for the port in the peer's next `Begin`.

@@ -81,15 +81,29 @@ impl MeshOptions {
         )
     }
 
-    /// Shell text that replaces the shell with rds-stress. This program's own path is tried first,
-    /// because the PATH of a login often lacks it or leads to the C tool.
+    /// Shell text that prints the version of the host's rds-stress, or nothing if that has none to tell. A check
+    /// does not ask, because it shows the versions of the hosts side by side.
+    pub(super) fn version_command(&self) -> String {
+        match self.workload.test {
+            Test::Check => String::new(),
+            _ => format!(r#"{}; "$1" --version </dev/null 2>/dev/null"#, self.choose_program()),
+        }
+    }
+
+    /// Shell text that replaces the shell with rds-stress.
     fn command<'a>(&self, subcommand: &[&'a str], arguments: impl Iterator<Item = &'a str>) -> String {
-        let exec = match (self.program.as_deref(), OWN_PATH.as_deref().map(quote)) {
-            (None, Some(own)) => format!(r#"set -- {own}; [ -x "$1" ] || set -- rds-stress; exec "$1""#),
-            (program, _) => format!("exec {}", quote(program.unwrap_or("rds-stress"))),
-        };
         let words = subcommand.iter().copied().chain(["--json"]).chain(arguments);
-        format!("{exec} --tether {}", Vec::from_iter(words.map(quote)).join(" "))
+        let words = Vec::from_iter(words.map(quote)).join(" ");
+        format!(r#"{}; exec "$1" --tether {words}"#, self.choose_program())
+    }
+
+    /// Shell text that sets `$1` to rds-stress. This program's own path is tried first, because the PATH
+    /// of a login often lacks it or leads to the C tool.
+    fn choose_program(&self) -> String {
+        match (self.program.as_deref(), OWN_PATH.as_deref().map(quote)) {
+            (None, Some(own)) => format!(r#"set -- {own}; [ -x "$1" ] || set -- rds-stress"#),
+            (program, _) => format!("set -- {}", quote(program.unwrap_or("rds-stress"))),
+        }
     }
 }
 

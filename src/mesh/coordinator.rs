@@ -100,7 +100,7 @@ impl<'a> Coordinator<'a> {
                 Ok(_) => {
                     under_way[end.host] += 1;
                     room -= 1;
-                    end.log_in(launcher, &hosts[end.host].login);
+                    end.log_in(launcher, &hosts[end.host].login, &self.options.version_command());
                     let cause = format!("cannot log in: no answer in {}", show_duration(*launch_timeout));
                     end.set_timeout(*launch_timeout, Failure::new(cause).cure("see --launch-timeout"));
                 }

@@ -7,13 +7,14 @@ use std::time::Duration;
 
 use super::host_checks::{CheckAnswer, CheckRecord};
 use super::launch::{Launcher, Shell};
+use crate::control::version::PROGRAM;
 use crate::failure::{Context, Failure, Status};
 use crate::record::test::TestRecord;
 use crate::record::{Event, EventKind, Record, Start, Summary};
 use crate::sys::time::Moment;
 use crate::text::printable;
 
-/// The shell echoes this to show that the login has worked.
+/// The shell echoes this to show that the login has worked, followed by the version of its rds-stress.
 const READY_MARKER: &str = "rds-stress-mesh-ready";
 const STDERR_LINES_KEPT: usize = 2;
 const MOST_TESTS: usize = 100_000;
@@ -80,10 +81,12 @@ impl LinkEnd {
         self.stopped && self.shell.is_none()
     }
 
-    pub(crate) fn log_in(&mut self, launcher: &Launcher, login: &str) {
+    pub(crate) fn log_in(&mut self, launcher: &Launcher, login: &str, version_command: &str) {
         (self.stage, self.login_began) = (Stage::LoggingIn, Moment::now());
         match launcher.open(login).cannot("start the launcher") {
-            Ok(shell) => self.shell.insert(shell).send(&format!("echo {READY_MARKER}")),
+            Ok(shell) => {
+                self.shell.insert(shell).send(&format!(r#"echo "{READY_MARKER} $({version_command})""#))
+            }
             Err(failure) => self.fail(failure.cure("lower --parallel")),
         }
     }
@@ -147,9 +150,12 @@ impl LinkEnd {
     }
 
     fn handle_line(&mut self, line: &str) {
-        if self.stage == Stage::LoggingIn && line.trim_end().ends_with(READY_MARKER) {
+        if self.stage == Stage::LoggingIn
+            && let Some((_, program)) = line.split_once(READY_MARKER)
+        {
             (self.stage, self.timeout) = (Stage::LoggedIn, None);
             self.stderr_tail.clear();
+            return self.check_version(program.trim());
         }
         // A launcher may put a label before each line.
         let Some(json) = line.find('{').map(|at| &line[at..]) else { return };
@@ -176,6 +182,14 @@ impl LinkEnd {
         }
     }
 
+    /// A program that tells no version is started all the same, and its own failure then says what it is.
+    fn check_version(&mut self, program: &str) {
+        if program.starts_with("rds-stress ") && program != PROGRAM {
+            let cause = format!("it has {} and the mesh is run by {PROGRAM}", printable(program));
+            self.fail(Failure::new(cause).cure("upgrade the older one, or give --program"));
+        }
+    }
+
     /// If the launcher has exited, reads the rest of its output and works out why it ended.
     pub(crate) fn reap(&mut self) {
         let Some(Status(status)) = self.shell.as_mut().and_then(Shell::reap) else { return };
@@ -192,7 +206,7 @@ impl LinkEnd {
             }
             (Stage::Started, 1 | 2) if self.start.is_none() => {
                 Failure::new(format!("no JSON came from its rds-stress ({stderr})"))
-                    .cure("is that this release? See --program")
+                    .cure("is that the C tool? See --program")
             }
             _ => Failure::new(stderr).within("ended without a result"),
         });

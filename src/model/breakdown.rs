@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use crate::model::parents::WholeRun;
 use crate::record::Summary;
-use crate::session::test::requirements;
 
 fn summary(options: &str, jitter_ms: u64) -> Summary {
     let mut run = WholeRun::new(&format!("-T 20 {options}"));
@@ -36,7 +35,6 @@ fn it_changes_no_traffic_and_is_absent_unless_asked_for() {
 }
 
 #[test]
-fn the_peer_must_know_it() {
-    let plan = WholeRun::new("--breakdown").plan;
-    assert_eq!((requirements(&plan), plan.needs_our_peer()), (vec!["breakdown".into()], Some("--breakdown")));
+fn a_c_peer_cannot_run_it() {
+    assert_eq!(WholeRun::new("--breakdown").plan.needs_our_peer(), Some("--breakdown"));
 }

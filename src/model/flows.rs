@@ -10,7 +10,7 @@ use crate::model::network::Network;
 use crate::model::parents::{Records, WholeRun};
 use crate::record::evidence::Action;
 use crate::record::{EventKind, FaultKind, Record, Role, Summary, Totals, fields_of};
-use crate::session::test::{at_point, requirements};
+use crate::session::test::at_point;
 use crate::stress::plan::{Flow, Plan};
 
 fn plan(outside: &str, flows: &[&str]) -> Plan {
@@ -57,11 +57,11 @@ fn a_flow_is_the_run_that_its_options_would_make_after_those_outside() {
 }
 
 #[test]
-fn flows_have_different_seeds_and_an_older_peer_must_know_them() {
+fn flows_have_different_seeds_and_a_c_peer_cannot_run_them() {
     let plan = plan("", &["-o", "b"]);
     let named = plan.flows.named.iter().map(|named| (named.name.as_str(), named.flow.workload.seed));
     assert_eq!(Vec::from_iter(named), [("flow1", 1), ("b", 2)]);
-    assert_eq!((requirements(&plan), plan.needs_our_peer()), (vec!["flows".to_owned()], Some("--flow")));
+    assert_eq!(plan.needs_our_peer(), Some("--flow"));
 }
 
 #[test]

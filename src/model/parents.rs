@@ -14,7 +14,7 @@ use std::time::Duration;
 use nix::poll::PollFd;
 use socket2::{Domain, Socket, Type};
 
-use crate::control::{Peer, Stream, channel};
+use crate::control::{Peer, Stream};
 use crate::failure::Result;
 use crate::fuzz_targets::{route, setup};
 use crate::model::audit::Audit;
@@ -208,7 +208,6 @@ impl WholeRun {
                 clock: &clock,
                 log_watcher: None,
             };
-            session.peer.version = if peer_is_ours { channel::VERSION } else { 0 };
             supervise(&mut session, &profile, pool, kernel, &mut NoFigures);
             drop(session);
             clock.report.send(Turn::Ended(records.0.take())).unwrap();

@@ -119,13 +119,8 @@ fn an_option_block_carries_every_shared_option() {
 }
 
 #[test]
-fn the_channel_ignores_what_a_later_release_adds() {
-    for (json, expected) in [
-        (r#"{"message":"begin","port":7,"colour":"red"}"#, Message::Begin { port: 7 }),
-        (r#"{"message":"postcard","from":[1]}"#, Message::Unknown),
-    ] {
-        let frame = [&(json.len() as u32).to_be_bytes(), json.as_bytes()].concat();
-        assert_eq!(channel::decode(&frame, 100).unwrap(), Some((expected, frame.len())));
-        assert!(channel::decode(&frame[..4], 10).is_err(), "too long a frame is refused by its length alone");
-    }
+fn too_long_a_frame_is_refused_by_its_length_alone() {
+    let frame = channel::encode(&Message::Begin { port: 7 });
+    assert_eq!(channel::decode(&frame, 100).unwrap(), Some((Message::Begin { port: 7 }, frame.len())));
+    assert!(channel::decode::<Message>(&frame[..4], 10).is_err());
 }

@@ -313,7 +313,6 @@ pub struct Summary {
     pub injected: BTreeMap<String, u64>,
     pub outages: Outages,
     /// The traffic counts of the whole run, which the two ends compare.
-    #[serde(serialize_with = "totals::without_unknown_bytes")]
     pub totals: Totals,
     /// The rate that a paced run aimed for.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -49,12 +49,3 @@ impl std::iter::Sum for Totals {
         all.fold(Self::default(), |sum, totals| sum.zip(totals, u64::saturating_add))
     }
 }
-
-/// The first release does not count the bytes of the whole run, so a peer's total may be unknown.
-pub(crate) fn without_unknown_bytes<S: serde::Serializer>(
-    totals: &Totals,
-    serializer: S,
-) -> Result<S::Ok, S::Error> {
-    let fields = super::fields_of(totals).into_iter();
-    serializer.collect_map(fields.filter(|(name, count)| name != "message_bytes" || *count != 0))
-}

@@ -3,9 +3,9 @@
 use super::Endpoint;
 use super::run_order::NextRun;
 use super::sweep::Sweep;
-use super::test::{Test, at_point, requirements};
+use super::test::{Test, at_point};
 use crate::control::channel::Offer;
-use crate::control::{ConnectOptions, Peer, channel, needs_our_peer};
+use crate::control::{ConnectOptions, Peer, needs_our_peer};
 use crate::failure::{Failure, FailureKind, Result, Status};
 use crate::host;
 use crate::host::net;
@@ -122,10 +122,7 @@ fn run_one<T: Test>(
         search,
         ..session.start(job.test.name(), options.clone())
     };
-    // Every field is spelled out, so that a new one cannot be added without a look at `requires`.
     let offer = Offer {
-        version: channel::VERSION,
-        requires: test.as_ref().map(requirements).unwrap_or_default(),
         test: start.test.clone(),
         plan: options.into(),
         token: host::random(),

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use nix::sys::signal::Signal;
 
-use super::test::{offered, too_old_for};
+use super::test::offered;
 use super::{Endpoint, stress};
 use crate::control::channel::{Message, Offer};
 use crate::control::refusal;
@@ -16,11 +16,11 @@ use crate::session::handshake::acceptor::{Acceptor, Client};
 use crate::session::handshake::greeting::ClientRequest;
 use crate::stress::plan;
 use crate::supervisor::Session;
+use crate::sys::child::{Child, State};
 use crate::sys::time::Moment;
 use crate::text::printable;
 use crate::units::show_duration;
 use crate::verbs;
-use crate::sys::child::{Child, State};
 
 /// A client that calls just as the last one leaves waits this long before it is told "busy".
 const GRACE_WHEN_BUSY: Duration = Duration::from_millis(1500);
@@ -139,6 +139,10 @@ pub(crate) fn serve(
                 .verdict()
         }
         ClientRequest::Ours(message) => serve_offers(&mut session, message, config),
+        ClientRequest::OtherVersion(failure) => {
+            session.peer.refuse(&failure);
+            session.reporter.refused(&failure).verdict()
+        }
     };
     session.peer.finish();
     outcome
@@ -167,7 +171,6 @@ fn serve_offers(session: &mut Session<'_>, first: Message, config: ServerConfig)
 }
 
 fn serve_offer(session: &mut Session<'_>, offer: &Offer, config: ServerConfig) -> Summary {
-    session.peer.version = offer.version;
     let mut start = session.start(&offer.test, offer.plan.as_object().cloned().unwrap_or_else(Fields::new));
     start = Start {
         label: start.label.or(offer.label.clone()),
@@ -182,7 +185,7 @@ fn serve_offer(session: &mut Session<'_>, offer: &Offer, config: ServerConfig) -
         test if verbs::launch::serves(test) => {
             offered(offer).and_then(|plan| verbs::launch::serve(plan, session, start.clone(), offer))
         }
-        test => Err(too_old_for(test)),
+        test => Err(Failure::new(format!("there is no test called '{test}'"))),
     };
     // Any refusal may quote the offer.
     served.unwrap_or_else(|failure| {

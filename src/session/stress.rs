@@ -3,7 +3,7 @@
 use super::handshake::block::Block;
 use super::server::ServerConfig;
 use super::test::{Test, offered};
-use crate::control::channel::{self, Accept, Message, Offer};
+use crate::control::channel::{Accept, Message, Offer};
 use crate::control::{ConnectOptions, needs_our_peer};
 use crate::failure::{Failure, Result};
 use crate::host::{self, net};
@@ -26,12 +26,6 @@ fn probe(workload: &Workload, connect: &ConnectOptions) -> Result<Box<dyn Backen
 }
 
 impl Test for Plan {
-    const FIRST_OPTIONS: &str = "transport tasks depth req_bytes ack_bytes one_way tos rdma_bytes \
-        rdma_buffers rdma_mode rdma_use_once rdma_use_get_mr rdma_cache_mrs rdma_use_fence rdma_alignment \
-        rdma_key_o_meter use_cong_monitor async verify trace disable_inq always_bursty sync_always_bursty \
-        keep_going busy_poll reset_every inject seed time warmup interval count stall_timeout rate \
-        bandwidth poisson port report_summary show_params show_perfdata rtprio";
-
     fn name(&self) -> &'static str {
         plan::TEST
     }
@@ -109,7 +103,7 @@ pub(crate) fn serve(
     let ports = if config.free_ports { Ports::Free } else { Ports::From(first_port?) };
     let sockets = ports::bind(&plan.flows, backends, Role::Passive, local, ports)?;
     let (host, port) = (start.local.clone(), sockets.first.port());
-    let accept = Accept { version: channel::VERSION, host, port, free_ports: config.free_ports, mtu: None };
+    let accept = Accept { host, port, free_ports: config.free_ports, mtu: None };
     session.peer.send(&Message::Accept(accept.into()));
     let peer = net::with_port(peer, session.peer.expect_port(session.signals)?);
     check_peer_ports(peer.port(), plan.flows.workers())?;

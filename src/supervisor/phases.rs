@@ -8,7 +8,7 @@ use super::event_loop::Supervisor;
 use super::intervals::Intervals;
 use super::run::Run;
 use super::watch::Input;
-use crate::control::channel::{self, Message};
+use crate::control::channel::Message;
 use crate::failure::{Context, Failure, Result};
 use crate::record::EventKind;
 use crate::stdout;
@@ -118,7 +118,7 @@ fn pause_after_warmup(supervisor: &mut Supervisor) -> Result<Moment> {
     supervisor.run().pool.begin_phase(Phase::Pause, supervisor.now());
     supervisor.wait_until(Moment::NEVER, |run| run.pool.all_reached(Phase::Pause) || run.must_stop())?;
     let run = supervisor.run_mut();
-    if run.session.peer.version < channel::SYNCHRONISED_COUNT {
+    if !run.session.peer.is_ours() {
         return Ok(discard_warmup(run));
     }
     run.send(&Message::Paused { requests: run.totals().requests_sent });

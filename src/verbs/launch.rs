@@ -10,7 +10,7 @@ use nix::poll::{PollFd, PollFlags};
 
 use super::figures::{SharedCounters, VerbsFigures};
 use crate::control::channel::{Accept, Message, Offer};
-use crate::control::{ConnectOptions, channel, needs_our_peer};
+use crate::control::{ConnectOptions, needs_our_peer};
 use crate::failure::{Context, Failure, Result, require_or};
 use crate::host::net;
 use crate::output::{Layout, RunPlan};
@@ -43,12 +43,7 @@ impl RunPlan for Plan {
 }
 
 /// Offers the run to the peer, and is its active end.
-pub(crate) fn run(
-    plan: &Plan,
-    session: &mut Session<'_>,
-    mut start: Start,
-    mut offer: Offer,
-) -> Result<Summary> {
+pub(crate) fn run(plan: &Plan, session: &mut Session<'_>, mut start: Start, offer: Offer) -> Result<Summary> {
     if !session.peer.is_ours() {
         return Err(needs_our_peer("the verbs tests"));
     }
@@ -56,8 +51,6 @@ pub(crate) fn run(
     let token = offer.token;
     let mut paths = paths(plan, Some(session.peer.local_address()), session.peer.address())?;
     check_room(session, plan, &offer)?;
-    // A passive end that ignores these options runs the same test or refuses it, so it need not know them.
-    offer.requires.retain(|option| !["fit_mtu", "inline", "relaxed_ordering"].contains(&option.as_str()));
     let accept = session
         .peer
         .propose(session.signals, Offer { transport: TRANSPORT.into(), ..offer })
@@ -107,7 +100,7 @@ pub(crate) fn serve(
         spawn(session, &plan, offer.token, &counters, &locals, cpus, |worker, _| responder::work(worker))?;
     let devices = await_devices(&mut pool)?;
 
-    let accept = Accept { version: channel::VERSION, host: start.local.clone(), mtu, ..Accept::default() };
+    let accept = Accept { host: start.local.clone(), mtu, ..Accept::default() };
     session.peer.send(&Message::Accept(accept.into()));
     devices.iter().for_each(|device| session.peer.send(&Message::Begin { port: device.port }));
     Ok(supervise(session, start, &plan, pool, VerbsFigures::new(&plan, Role::Passive, &counters, devices)))

@@ -30,6 +30,7 @@ pub(crate) fn broken_clients() -> Vec<fn(u16) -> Mock> {
         |port| json_options(port).sends(&i32::MAX.to_ne_bytes()),
         |port| json_options(port).sends(&(-1i32).to_ne_bytes()),
         |port| json_options(port).sends(&3i32.to_ne_bytes()).sends(b"{{{"),
+        |port| Mock::opens_channel(port).sends(&u32::MAX.to_be_bytes()),
         |port| Mock::ours(port).sends(&u32::MAX.to_be_bytes()),
         |port| Mock::ours(port).sends(b"\0\0\0\x04\x1b[2J"),
     ]
@@ -133,27 +134,13 @@ fn a_clients_text_cannot_control_the_terminal_or_forge_a_line() {
     const TEXT: &str = "\x1b[2J\nforged";
     let mut in_options = offer();
     in_options.plan["transport"] = TEXT.into();
-    for offer in [
-        Offer { requires: vec![TEXT.into()], ..offer() },
-        Offer { test: TEXT.into(), ..offer() },
-        Offer { transport: TEXT.into(), ..offer() },
-        in_options,
-    ] {
+    for offer in
+        [Offer { test: TEXT.into(), ..offer() }, Offer { transport: TEXT.into(), ..offer() }, in_options]
+    {
         let (_, passive) = refusal_of(offer);
         let stderr = &passive.exits(1).complains("forged").stderr;
         assert!(!stderr.contains('\x1b') && stderr.lines().count() == 1, "{passive}");
     }
-}
-
-#[test]
-fn fields_and_messages_of_a_later_release_are_ignored() {
-    let passive = listen("");
-    let mut offer = offer();
-    offer.plan["invented_later"] = true.into();
-    let unknown = br#"{"message":"invented_later"}"#;
-    let mock = Mock::ours(passive.port()).sends(&(unknown.len() as u32).to_be_bytes()).sends(unknown);
-    assert!(matches!(mock.offers(offer).message(), Message::Accept(_)));
-    passive.finish().exits(1).complains("has died");
 }
 
 /// Runs a soft active end against a server that answers its GO with `answer`.

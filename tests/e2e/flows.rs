@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::ends::{Ends, listen, wait_for_traffic};
 use crate::mock::{Mock, offer};
-use crate::support::{Output, Process, released, start_flows, start_program};
+use crate::support::{Output, Process, start_flows};
 
 pub(crate) const BULK: &str = "bulk: -o -D 1M -M 1 -Q 2";
 pub(crate) const SMALL: &str = "small: -q 256 -a 256 --rate 1000";
@@ -182,12 +182,4 @@ fn a_c_peer_is_refused() {
     let active = call(listener.local_addr().unwrap().port(), "-T 1", &[BULK, SMALL]);
     let _peer = Mock::accept(&listener).sends(&[GO]);
     active.finish().exits(1).complains("the peer is the C rds-stress, which cannot do --flow");
-}
-
-#[test]
-#[ignore = "needs RDS_STRESS_RELEASED"]
-fn a_released_passive_end_refuses_flows() {
-    let passive = start_program(&released::binary(), "-r 127.0.0.1 -p 0");
-    let [active, _] = Ends { active: call(passive.port(), "-T 1", &[BULK, SMALL]), passive }.finish();
-    active.exits(1).complains("too old for 'flows'");
 }

@@ -146,13 +146,30 @@ fn a_suite_does_not_outlive_a_coordinator_that_is_killed() {
 }
 
 #[test]
+fn a_host_with_another_version_is_named_and_nothing_is_started_there() {
+    let folder = tempfile::tempdir().unwrap();
+    let old = folder.path().join("n2/rds-stress");
+    std::fs::create_dir(folder.path().join("n2")).unwrap();
+    std::fs::write(&old, "#!/bin/sh\necho \"$*\" >>calls; echo rds-stress 3.0.0\n").unwrap();
+    std::fs::set_permissions(&old, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+    let own_path = launcher(&format!("PATH=$0:{}:$PATH", Path::new(BINARY).parent().unwrap().display()));
+    let output =
+        brief(mesh(THREE, &own_path).current_dir(&folder).args(["--program", "rds-stress", "--json"]), &[]);
+    assert_eq!(Results::parse(&output.exits(1).stdout).names(false), ["n1-n2", "n2-n3"]);
+    let ours = env!("CARGO_PKG_VERSION");
+    output.prints(&format!("n2: it has rds-stress 3.0.0 and the mesh is run by rds-stress {ours}; upgrade"));
+    let calls = std::fs::read_to_string(folder.path().join("calls")).unwrap();
+    assert!(calls.lines().all(|call| call == "--version"), "{calls}");
+}
+
+#[test]
 fn an_end_that_cannot_start_is_explained() {
     let deaf = launcher("trap \"\" TERM; sleep 600");
     for (hosts, launcher, options, part) in [
         (THREE, deaf.as_str(), &["--launch-timeout", "50ms", "--pattern", "all"][..], "no answer in 50.0 ms"),
         (THREE, "env H={host} </dev/null", &[], "it must pass its standard input on"),
         (THREE, "local", &["--program", "/nowhere"], "install rds-stress there"),
-        (THREE, "local", &["--program", "false"], "is that this release?"),
+        (THREE, "local", &["--program", "false"], "is that the C tool?"),
         (
             "a=127.0.0.1,b=192.0.2.1",
             "local",

@@ -5,7 +5,7 @@ use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::time::Duration;
 
 use rds_stress::testing::{
-    GO, GO_OURS, MAGIC, Message, Offer, Plan, Route, TransportChoice, block, channel, fields_of,
+    GO, GO_OURS, Introduction, MAGIC, Message, Offer, Plan, Route, TransportChoice, block, channel, fields_of,
 };
 use serde_json::Value;
 
@@ -30,7 +30,6 @@ pub(crate) fn offer() -> Offer {
     let mut plan = Plan::default();
     plan.flows.first.workload.transport = TransportChoice::Soft;
     Offer {
-        version: channel::VERSION,
         test: "stress".into(),
         transport: "soft".into(),
         plan: fields_of(&plan).into(),
@@ -53,8 +52,15 @@ impl Mock {
         Self(stream)
     }
 
-    /// Goes through the opening as our own active end does, up to its first frame.
+    /// Goes through the opening as our own active end does, up to its first offer.
     pub(crate) fn ours(port: u16) -> Self {
+        let mut mock = Self::opens_channel(port).sends(&channel::encode(&Introduction::ours()));
+        assert_eq!(mock.introduction(), Introduction::ours());
+        mock
+    }
+
+    /// The same up to its first frame.
+    pub(crate) fn opens_channel(port: u16) -> Self {
         let block = encode(&Plan { port: 4000, ..Plan::default() }, block::OUR_MARK);
         let mut mock = Self::connect(port).sends(&block).sends(&[GO]);
         assert_eq!(mock.read(1), [GO_OURS]);
@@ -86,7 +92,11 @@ impl Mock {
         serde_json::from_value(self.frame()).unwrap()
     }
 
-    pub(crate) fn frame(&mut self) -> Value {
+    pub(crate) fn introduction(&mut self) -> Introduction {
+        serde_json::from_value(self.frame()).unwrap()
+    }
+
+    fn frame(&mut self) -> Value {
         let len = u32::from_be_bytes(self.read(4).try_into().unwrap());
         serde_json::from_slice(&self.read(len as usize)).unwrap()
     }

@@ -5,7 +5,7 @@ use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
 use std::time::Duration;
 
-use rds_stress::testing::{Message, channel};
+use rds_stress::testing::{Introduction, Message, channel};
 use serde_json::{Value, json};
 
 use crate::ends::listen;
@@ -17,7 +17,7 @@ const BLOCK_AND_GO: usize = 60;
 
 /// Makes a run through a relay, and returns the output of the active and the passive end. `delay` holds
 /// up the passive end's answer to GO, and `change` gets every frame.
-fn relay(options: [&str; 2], delay: Duration, change: impl Fn(&mut Value) + Sync) -> [Output; 2] {
+pub(crate) fn relay(options: [&str; 2], delay: Duration, change: impl Fn(&mut Value) + Sync) -> [Output; 2] {
     let passive = listen(options[1]);
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();
@@ -27,7 +27,9 @@ fn relay(options: [&str; 2], delay: Duration, change: impl Fn(&mut Value) + Sync
     let mut server = Mock::connect(passive.port()).sends(&client.read(BLOCK_AND_GO));
     std::thread::sleep(delay);
     let mut client = client.sends(&server.read(1));
-    let server = server.sends(&client.read(channel::MAGIC.len()));
+    let introduction = channel::encode(&Introduction::ours()).len();
+    let mut server = server.sends(&client.read(channel::MAGIC.len() + introduction));
+    let client = client.sends(&server.read(introduction));
     std::thread::scope(|scope| {
         scope.spawn(|| pass_frames(&client.0, &server.0, &change));
         pass_frames(&server.0, &client.0, &change);
@@ -42,7 +44,7 @@ fn pass_frames(mut from: &TcpStream, mut to: &TcpStream, change: impl Fn(&mut Va
         from.read_exact(&mut json).unwrap();
         let mut frame = serde_json::from_slice(&json).unwrap();
         change(&mut frame);
-        let _ = to.write_all(&channel::encode(&serde_json::from_value(frame).unwrap()));
+        let _ = to.write_all(&channel::encode(&serde_json::from_value::<Message>(frame).unwrap()));
     }
     let _ = to.shutdown(Shutdown::Write);
 }

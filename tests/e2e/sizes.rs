@@ -2,8 +2,7 @@
 
 use rds_stress::testing::Sizes;
 
-use crate::ends::{Ends, healthy_summary, local};
-use crate::support::{released, start_program};
+use crate::ends::{healthy_summary, local};
 
 #[test]
 fn every_edge_up_to_the_largest_message_arrives_and_is_counted_at_both_ends() {
@@ -48,13 +47,4 @@ fn bad_sizes_are_refused_with_cause_and_cure() {
     ] {
         local(&format!("--count 5 --sizes {sizes}")).exits(2).complains(words);
     }
-}
-
-#[test]
-#[ignore = "needs RDS_STRESS_RELEASED"]
-fn a_released_passive_end_refuses_sizes() {
-    let passive = start_program(&released::binary(), "-r 127.0.0.1 -p 0");
-    let [active, _] =
-        Ends { active: crate::ends::call(&passive, "--sizes 64..8k --count 5"), passive }.finish();
-    active.exits(1).complains("too old for 'sizes'");
 }

@@ -26,7 +26,6 @@ mod pair;
 mod rdma;
 mod reference;
 mod refusals;
-mod released;
 mod resets;
 mod runner;
 mod suite;
@@ -47,7 +46,6 @@ fn main() -> std::process::ExitCode {
         rdma::TESTS,
         reference::TESTS,
         refusals::TESTS,
-        released::TESTS,
         resets::TESTS,
         suite::TESTS,
         tcp::TESTS,

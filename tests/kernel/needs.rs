@@ -21,8 +21,6 @@ pub(crate) enum Need {
     TwoGuests,
     /// The C tool, from `RDS_STRESS_REFERENCE`.
     CTool,
-    /// A released binary of this program, from `RDS_STRESS_RELEASED`.
-    Released,
 }
 
 /// Where the tests are to run.
@@ -49,7 +47,6 @@ impl Need {
             let missing = names.iter().find(|name| place == Place::Here && !has_module(name))?;
             Some(format!("needs the {missing} module"))
         };
-        let variable = |name| std::env::var_os(name).is_none().then(|| format!("needs {name}"));
         match self {
             Self::Rds => modules(&["rds"]),
             Self::RdsTcp => modules(&["rds_tcp"]),
@@ -57,15 +54,16 @@ impl Need {
             Self::VerbsDevices => modules(&["rdma_rxe", "rdma_ucm"]),
             Self::Alone => None,
             Self::FreshGuest | Self::TwoGuests => (place == Place::Here).then(|| "needs a guest".into()),
-            Self::CTool => variable("RDS_STRESS_REFERENCE"),
-            Self::Released => variable("RDS_STRESS_RELEASED"),
+            Self::CTool => std::env::var_os("RDS_STRESS_REFERENCE")
+                .is_none()
+                .then(|| "needs RDS_STRESS_REFERENCE".into()),
         }
     }
 
     /// Adds what this need asks for to the group of the test called `test`.
     pub(crate) fn apply(self, test: &str, group: &mut Group) {
         match self {
-            Self::Rds | Self::RdsTcp | Self::RdsRdma | Self::Released => {}
+            Self::Rds | Self::RdsTcp | Self::RdsRdma => {}
             // The runs against the C tool are long enough to need a guest's whole time limit.
             Self::VerbsDevices | Self::CTool => group.labels.push(format!("{self:?}")),
             Self::Alone | Self::FreshGuest => group.labels.push(test.into()),

@@ -8,13 +8,11 @@ use serde_json::Value;
 use crate::lab::shell;
 use crate::runner::{Test, tests};
 use crate::support::verbs::{End, Outcome};
-use crate::support::{released, start_program};
 
 pub(crate) const TESTS: &[Test] = tests![
     every_operation_and_queue_arrangement_moves_checked_data: [VerbsDevices],
     datagrams_fill_the_mtu_and_are_counted_at_both_ends: [VerbsDevices],
     the_default_datagram_fits_a_peer_with_a_smaller_mtu: [VerbsDevices],
-    a_released_binary_serves_as_either_end_of_a_datagram_test: [VerbsDevices, Released],
     two_devices_read_and_write_at_once: [VerbsDevices],
     five_hundred_queue_pairs_connect_and_all_carry_data: [VerbsDevices],
     the_bandwidth_limit_holds_on_each_queue_pair: [VerbsDevices],
@@ -134,19 +132,6 @@ fn the_default_datagram_fits_a_peer_with_a_smaller_mtu() {
         assert_eq!(end.status, Some(0), "{}", end.summary()["error"]);
         let options = &end.of_type("start")[0]["options"];
         assert!(options["size"] == 1024 && options["fit_mtu"].is_null(), "{options}");
-    }
-}
-
-fn a_released_binary_serves_as_either_end_of_a_datagram_test() {
-    make_devices();
-    for programs in released::pairings() {
-        let passive = End(start_program(&programs.passive, "--json -r 192.0.2.2 -p 0"));
-        let args =
-            format!("verbs bw -v --ud --count 20 --json -r 192.0.2.1 -s 192.0.2.2 -p {}", passive.0.port());
-        for end in [End(start_program(&programs.active, &args)).finish(), passive.finish()] {
-            assert_eq!(end.status, Some(0), "{}", end.summary()["error"]);
-            assert_eq!(end.of_type("start")[0]["options"]["size"], 1024);
-        }
     }
 }
 

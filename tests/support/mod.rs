@@ -9,7 +9,6 @@ pub(crate) mod contract;
 pub(crate) mod mesh;
 mod output;
 mod process;
-pub(crate) mod released;
 pub(crate) mod verbs;
 
 use std::process::{Command, Stdio};

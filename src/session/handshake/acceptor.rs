@@ -181,7 +181,7 @@ impl Pending {
 
     fn into_client(self, request: ClientRequest) -> Client {
         let peer = match &request {
-            ClientRequest::Ours(_) => Peer::ours(self.stream),
+            ClientRequest::Ours(_) | ClientRequest::OtherVersion(_) => Peer::ours(self.stream),
             ClientRequest::Classic { block, .. } if block.json => Peer::c_tool_after_json(self.stream),
             ClientRequest::Classic { go, .. } => Peer::c_tool(self.stream, *go),
         };

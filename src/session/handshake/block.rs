@@ -16,8 +16,8 @@ const VERSIONS: [&[u8]; 4] = [b"2.0.7\0", b"2.1.1\0", b"2.2.0\0", b"2.3.0\0"];
 const VERSION_LEN: usize = 16;
 const JSON_FLAG_AT: std::ops::Range<usize> = 8..12;
 const JSON_FLAG: &[u8] = b"json";
-/// Our active end sends this as its number of connect retries, which means nothing to a passive end. An old C
-/// client can send any GO byte by chance, so this is what tells the two apart.
+/// Our active end sends this as its number of connect retries, which means nothing to a passive end. A client
+/// without it will not introduce itself, so it is never waited for to do so.
 pub const OUR_MARK: u32 = u32::from_be_bytes(*b"rdst");
 /// Two IPv6 addresses and a scope.
 const V6_TAIL_LEN: usize = 36;

@@ -7,11 +7,13 @@ use std::time::Duration;
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags};
 
-use crate::control::channel::{GO, GO_JSON, GO_OURS, MAGIC};
+use crate::control::channel::{self, GO, GO_JSON, GO_OURS, MAGIC};
+use crate::control::version::Introduction;
 use crate::control::{ConnectOptions, Peer, Stream, wait};
 use crate::failure::{Failure, Result};
 use crate::host::net;
 use crate::output::Reporter;
+use crate::record::Role;
 use crate::session::handshake::{block, json_options};
 use crate::stress::plan::{Plan, Route};
 use crate::sys::signals::Signals;
@@ -58,14 +60,26 @@ pub(crate) fn dial(
                 .cure("check -s and -p"));
         }
     };
-    if ours {
-        stream.write(MAGIC);
+    match (ours, json) {
+        (true, _) => introduce(stream, signals, timeout),
+        (false, true) => Ok(Peer::c_tool_after_json(stream)),
+        (false, false) => Ok(Peer::c_tool(stream, None)),
     }
-    Ok(match (ours, json) {
-        (true, _) => Peer::ours(stream),
-        (false, true) => Peer::c_tool_after_json(stream),
-        (false, false) => Peer::c_tool(stream, None),
-    })
+}
+
+/// Opens the channel to a passive end of ours. If that has another protocol, both ends learn why there is no run.
+fn introduce(mut stream: Stream, signals: &mut Signals, timeout: Duration) -> Result<Peer> {
+    stream.write(MAGIC);
+    stream.write(&channel::encode(&Introduction::ours()));
+    let introduction: Introduction =
+        receive(&mut stream, signals, timeout, |bytes| channel::decode(bytes, channel::MAX_OFFER))?;
+    let mut peer = Peer::ours(stream);
+    if let Err(failure) = introduction.check(Role::Passive) {
+        peer.refuse(&failure);
+        peer.finish();
+        return Err(failure);
+    }
+    Ok(peer)
 }
 
 fn too_old(option: &str) -> Failure {

@@ -5,7 +5,10 @@
 use std::time::Duration;
 
 use crate::control::channel::{GO, GO_JSON, GO_OURS, MAGIC, Message};
+use crate::control::version::Introduction;
 use crate::control::{self, channel};
+use crate::failure::Failure;
+use crate::record::Role;
 use crate::session::handshake::block::Block;
 use crate::session::handshake::{block, json_options};
 use crate::stress::plan::Route;
@@ -21,6 +24,8 @@ pub(crate) enum ClientRequest {
     Classic { block: Box<Block>, go: Option<u8> },
     /// Our own active end's first message.
     Ours(Message),
+    /// An active end of ours that has another protocol, and why it is to be refused.
+    OtherVersion(Failure),
 }
 
 #[derive(Debug, Default)]
@@ -38,6 +43,7 @@ pub(crate) enum Greeting {
     Go(Box<Block>),
     Json(Box<Block>),
     Magic,
+    Introduction,
     Offer,
 }
 
@@ -75,6 +81,11 @@ impl Greeting {
                 } else if block.is_ours && go == GO {
                     step.reply = vec![GO_OURS];
                     *self = Self::Magic;
+                } else if go == GO {
+                    // Version 3.0.0 sends our GO without the mark.
+                    step.reply = vec![GO_OURS];
+                    step.request =
+                        Some(ClientRequest::OtherVersion(Introduction::default().mismatch(Role::Active)));
                 } else {
                     step.request = Some(ClientRequest::Classic { block, go: Some(go) });
                 }
@@ -96,11 +107,23 @@ impl Greeting {
             }
             Self::Magic if input.starts_with(MAGIC) => {
                 step.timeout = Some(control::TIMEOUT);
-                *self = Self::Offer;
+                *self = Self::Introduction;
                 MAGIC.len()
             }
             Self::Magic if MAGIC.starts_with(input) => return Ok(None),
             Self::Magic => return Err("what followed its options is not our protocol".into()),
+            Self::Introduction => {
+                let Some((introduction, used)) =
+                    channel::decode::<Introduction>(input, channel::MAX_OFFER).map_err(text)?
+                else {
+                    return Ok(None);
+                };
+                step.reply = channel::encode(&Introduction::ours());
+                step.timeout = Some(control::TIMEOUT);
+                step.request = introduction.check(Role::Active).err().map(ClientRequest::OtherVersion);
+                *self = Self::Offer;
+                used
+            }
             Self::Offer => {
                 let Some((message, used)) = channel::decode(input, channel::MAX_OFFER).map_err(text)? else {
                     return Ok(None);

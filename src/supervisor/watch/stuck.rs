@@ -11,7 +11,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
 use super::{Detector, Finding, Input, Tick};
-use crate::control::channel::{self, Inspection, Message};
+use crate::control::channel::{Inspection, Message};
 use crate::record::connections::{KernelTables, QueuedMessage};
 use crate::record::{DetectorGap, FaultKind, Help, Summary, TaskId, Warning};
 use crate::supervisor::evidence::{Capture, Subject};
@@ -166,11 +166,6 @@ impl Detector for StuckWatch {
     }
 }
 
-/// Whether the peer inspects its kernel for us, and holds its nudges back until we are done.
-fn peer_takes_part(run: &Run) -> bool {
-    run.session.peer.version >= channel::EVIDENCE
-}
-
 /// The tasks at this end and at the peer between which a suspect travels.
 fn pair_with(suspect: &Suspect, run: &Run) -> Option<(WorkerId, TaskId)> {
     let Suspect::Queued { at_peer, message, .. } = suspect else { return None };
@@ -195,7 +190,7 @@ impl StuckWatch {
             self.gap = Some(DetectorGap::QueuesUnreadable);
             return None;
         }
-        self.gap = (!peer_takes_part(run)).then_some(DetectorGap::PeerCannotInspect);
+        self.gap = (!run.session.peer.is_ours()).then_some(DetectorGap::PeerCannotInspect);
         let limit = run.profile.schedule.stall_timeout;
         Some(Finding::HoldNudges(if limit.is_zero() { LONGEST_HOLD } else { LONGEST_HOLD.min(limit / 4) }))
     }
@@ -208,7 +203,7 @@ impl StuckWatch {
             self.trial = None;
         } else if !self.silence_reported && !run.pool.has_sleepers(now, run.profile.ordinary_silence()) {
             self.waiting_since = None;
-        } else if !run.is_active() && peer_takes_part(run) {
+        } else if !run.is_active() && run.session.peer.is_ours() {
             findings.push(Finding::Tell(Message::Silent));
             if now >= *self.waiting_since.get_or_insert(now) + hold {
                 findings.extend(self.nudge(run));
@@ -222,7 +217,8 @@ impl StuckWatch {
     fn nudge(&mut self, run: &Run) -> Vec<Finding> {
         self.silence_reported = false;
         self.waiting_since = None;
-        let tell_peer = (run.is_active() && peer_takes_part(run)).then_some(Finding::Tell(Message::Nudge));
+        let tell_peer =
+            (run.is_active() && run.session.peer.is_ours()).then_some(Finding::Tell(Message::Nudge));
         tell_peer.into_iter().chain([Finding::Nudge]).collect()
     }
 
@@ -235,7 +231,7 @@ impl StuckWatch {
             return self.nudge(run);
         }
         let own = self.inspect(run);
-        if !peer_takes_part(run) {
+        if !run.session.peer.is_ours() {
             return self.weigh(run, trial.stage, [own, Inspection::default()]);
         }
         self.inspections += 1;
