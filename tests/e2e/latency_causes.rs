@@ -1,90 +1,58 @@
 //! Waits for a CPU, the cause of the tail and `--breakdown`, between real processes.
 //!
-//! Other load on the host is a true cause of a tail too. So the tests that expect a certain cause run
-//! only when asked, and repeat their run until other load has left one alone.
+//! Other load on the host is a true cause of a tail too, so these tests expect only what no load can change.
+//! The diagnosis of given waits is pinned in `supervisor::tail` and `supervisor::cpu_waits`.
 
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
-use rds_stress::testing::{CpuShortage, EventKind, TailCause, allowed_cpus, pin};
+use rds_stress::testing::{CpuShortage, EventKind, TailCause, allowed_cpus};
+use serde_json::{Value, json};
 
-use crate::ends::local;
+use crate::ends::{healthy_summary, local};
 use crate::flows::{self, BULK, SMALL};
-use crate::support::{Output, poll, run};
+use crate::relayed::relay;
+use crate::support::run;
 
-/// Returns the first run that `is_expected`.
-#[track_caller]
-fn repeat_until(run: impl Fn() -> Output, is_expected: impl Fn(&Output) -> bool) -> Output {
-    let mut last = None;
-    let found = poll(|| is_expected(last.insert(run()).is_healthy()).then_some(()));
-    let last = last.unwrap();
-    assert!(found.is_some(), "no run was as expected, and this is the last: {last}");
-    last
+/// One of the two is always waiting, and any other load only adds to that.
+#[test]
+fn the_waits_of_two_polling_tasks_on_one_cpu_are_measured() {
+    let cpu = allowed_cpus()[0];
+    let summary = healthy_summary(&format!("--busy-poll --count 100 --cpus {cpu} --peer-cpus {cpu}"));
+    let waits = [&summary, summary.peer.as_ref().unwrap()]
+        .map(|end| end.traffic.contention.unwrap().cpu_wait_seconds.unwrap());
+    assert!(waits[0] + waits[1] > summary.traffic.seconds / 2.0, "{:?}: {waits:?}", summary.traffic);
 }
 
-/// Keeps `cpu` busy during `work`.
-fn with_spinners<T>(cpu: usize, work: impl FnOnce() -> T) -> T {
-    struct StopOnDrop<'a>(&'a AtomicBool);
-    impl Drop for StopOnDrop<'_> {
-        fn drop(&mut self) {
-            self.0.store(true, Relaxed);
+/// The injected delays make the tail, and the peer claims waits that dwarf any real ones.
+#[test]
+fn the_waits_that_the_peer_tells_of_explain_outliers_and_the_tail() {
+    let claim_long_waits = |frame: &mut Value| {
+        let contention = json!({"cpu_wait_seconds": 1e6, "timeslices": 1_000_000});
+        if frame["message"] == "contention" {
+            frame["seconds"] = 1000.into();
+            frame["contention"] = contention;
+        } else if frame["message"] == "result" {
+            frame["summary"]["contention"] = contention;
         }
-    }
-    let is_over = AtomicBool::new(false);
-    std::thread::scope(|scope| {
-        let _stop = StopOnDrop(&is_over);
-        for _ in 0..4 {
-            scope.spawn(|| {
-                pin(&[cpu]).unwrap();
-                while !is_over.load(Relaxed) {
-                    std::hint::spin_loop();
-                }
-            });
-        }
-        work()
-    })
+    };
+    let options = "--json -o --count 1000 --inject delay=20% --show-outliers 4ms";
+    let [active, _] = relay([options, ""], Duration::ZERO, claim_long_waits);
+    let summary = active.exits(0).summary();
+    assert_eq!(summary.tail_cause, Some(TailCause::PeerHost), "{active}");
+    assert!(summary.warnings.iter().any(|warning| warning.to_string().contains("--peer-cpus")), "{active}");
+    let causes = active.events().into_iter().filter_map(|event| match event.kind {
+        EventKind::Outlier { cause, shortage, .. } => cause.zip(shortage),
+        _ => None,
+    });
+    assert!(Vec::from_iter(causes).contains(&(TailCause::PeerHost, CpuShortage::CpuWait)), "{active}");
 }
 
 #[test]
-#[ignore = "needs two CPUs that are otherwise idle"]
-fn spinners_on_the_cpu_of_one_ends_task_make_that_end_the_cause() {
-    let [here, there, ..] = allowed_cpus()[..] else { panic!("it needs two CPUs") };
-    let options = format!("--json -T 1 --cpus {here} --peer-cpus {there}");
-    for (cpu, cause, cure) in
-        [(here, TailCause::ThisHost, "--cpus"), (there, TailCause::PeerHost, "--peer-cpus")]
-    {
-        let explains_an_outlier = |output: &Output| {
-            output.events().iter().any(|event| {
-                matches!(event.kind, EventKind::Outlier { cause: named, shortage: Some(CpuShortage::CpuWait), .. }
-                    if named == Some(cause))
-            })
-        };
-        let output = repeat_until(
-            || with_spinners(cpu, || local(&options)),
-            |output| output.summary().tail_cause == Some(cause) && explains_an_outlier(output),
-        );
-        let summary = output.summary();
-        let waits = [&summary, summary.peer.as_ref().unwrap()]
-            .map(|end| end.traffic.contention.unwrap().cpu_wait_seconds.unwrap());
-        assert!(waits[usize::from(cpu == there)] > 0.1, "{output}");
-        let is_advice = |text: String| text.contains("not the network's") && text.contains(cure);
-        assert!(summary.warnings.iter().map(ToString::to_string).any(is_advice), "{output}");
-        let file = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(&file, &output.stdout).unwrap();
-        run(&format!("report -o - {}", file.path().display())).prints("/ peer task 0, while a task on ");
-    }
-}
-
-#[test]
-#[ignore = "needs an idle host"]
-fn injected_delays_are_the_paths() {
-    let output = repeat_until(
-        || local("--json -T 1 -o --inject delay=10% --breakdown"),
-        |output| output.summary().tail_cause == Some(TailCause::Path),
-    );
-    let tail = output.summary().traffic.breakdown.unwrap().tail;
-    assert_eq!((tail.peer_queue_us, tail.own_queue_us), (None, None));
-    assert!(tail.path_us > 4000.0 && !output.stdout.contains("not the network's"), "{output}");
+fn an_injected_delay_is_a_part_of_the_path() {
+    let summary = healthy_summary("-o --count 20 --inject delay=100% --breakdown");
+    let parts = summary.traffic.breakdown.unwrap().median;
+    assert_eq!((parts.peer_queue_us, parts.own_queue_us), (None, None));
+    assert!(parts.path_us > 4000.0, "{parts:?}");
 }
 
 #[test]
