@@ -26,8 +26,6 @@ pub use crate::stress::transport::rds::{Kernel, Rds};
 pub use crate::stress::transport::{
     Cookie, Direction, Event as TransportEvent, Operation, Outgoing, Rdma, Sent, Token, Transport, rds,
 };
-pub use crate::stress::wire::header::V4_LEN;
-pub use crate::stress::wire::pattern::Pattern;
 pub use crate::suite::hunt::draw::{Disturbances, draw};
 pub use crate::suite::hunt::shrink::{Answer, shrink};
 pub use crate::suite::hunt::trial::{Length, Setting, Trial};
@@ -36,4 +34,3 @@ pub use crate::sys::arena::{Arena, Span};
 pub use crate::sys::rds::{Batch, KeyFlush, ReadMode, Socket};
 pub use crate::sys::time::Moment;
 pub use crate::text::say;
-pub use crate::units::show_bytes;

@@ -68,7 +68,7 @@ pub(crate) fn parse_duration_in(text: &str, unit: Duration) -> Result<Duration, 
 }
 
 /// A size with three significant digits: "512 B", "1.50 MiB", "32.0 GiB".
-pub fn show_bytes(bytes: u64) -> String {
+pub(crate) fn show_bytes(bytes: u64) -> String {
     if bytes < 1024 {
         return format!("{bytes} B");
     }

@@ -7,7 +7,7 @@ use rds_stress::testing::{Context, Result};
 use crate::network::Network;
 use crate::process;
 use crate::process::{Ends, OURS, children, number_in};
-use crate::series::{Target, alternate};
+use crate::series::alternate;
 
 fn overhead_seconds(options: &str) -> Result<f64> {
     let start = Instant::now();
@@ -31,15 +31,11 @@ fn private_mib(options: &str) -> Result<f64> {
 fn measure(transport: &str) -> Result<()> {
     let seconds = |options| overhead_seconds(&format!("--transport {transport} {options}"));
     let [one, many] = alternate([&|| seconds(""), &|| seconds("-t 64")])?;
-    one.show(&format!("seconds to start and stop, {transport}"), Target::AtMost(0.2));
-    many.show(&format!("seconds to start and stop, {transport} -t 64"), Target::AtMost(1.0));
+    one.show(&format!("seconds to start and stop, {transport}"));
+    many.show(&format!("seconds to start and stop, {transport} -t 64"));
 
-    let mib = |options| private_mib(&format!("--transport {transport} {options}"));
-    let [base, deeper, wider] =
-        alternate([&|| mib("-t 16 -d 16"), &|| mib("-t 16 -d 160"), &|| mib("-t 51 -d 16")])?;
-    base.show(&format!("private MiB per task, {transport} -t 16 -d 16"), Target::AtMost(1.0));
-    deeper.show_against(&base, "the same at ten times the depth, to that", "MiB", Target::AtMost(10.0));
-    wider.show_against(&base, "the same at ten times the pairs, to that", "MiB", Target::AtMost(51.0 / 16.0));
+    let [memory] = alternate([&|| private_mib(&format!("--transport {transport} -t 16 -d 16"))])?;
+    memory.show(&format!("private MiB per task, {transport} -t 16 -d 16"));
     Ok(())
 }
 

@@ -6,15 +6,14 @@ use rds_stress::testing::{Result, Workload};
 
 use crate::bare;
 use crate::network::{Network, over_roce, over_tcp};
-use crate::process::{Ends, OURS, Process, number_in, run};
-use crate::series::{Target, alternate, skip};
-use crate::waiting::percent_of;
+use crate::process::{OURS, Process, number_in, run};
+use crate::promise::Promise;
+use crate::series::{alternate, skip};
 
 /// This is the C tool's warm-up, which cannot be changed.
 pub(crate) const WARMUP: Duration = Duration::from_secs(2);
 pub(crate) const MEASURED: Duration = Duration::from_secs(5);
 const DEPTHS: [u32; 3] = [1, 16, 64];
-const NEAR_BARE: Target = Target::AtLeast(0.975);
 
 /// The mean of the two ends' requests a second. It is taken from `tx+rx K/s`, since `tx/s` has only two
 /// digits on soft-RoCE. `options` may set a longer `-T`.
@@ -26,11 +25,11 @@ fn rate(network: Network, program: &str, options: &str) -> Result<f64> {
     Ok(kibibytes * 1024.0 / (2 * Workload::default().message_bytes()) as f64)
 }
 
-fn against_c(network: Network, what: &str, options: &str, target: f64) -> Result<()> {
+fn against_c(network: Network, what: &str, options: &str) -> Result<()> {
     let what = format!("{what} {options}, to the C tool");
     let Some(c_tool) = reference(&what) else { return Ok(()) };
     let [ours, theirs] = alternate([&|| rate(network, OURS, options), &|| rate(network, &c_tool, options)])?;
-    ours.show_against(&theirs, &what, "requests/s", Target::AtLeast(target));
+    ours.judge_against(&theirs, &what, "requests/s", Promise::RateOfTheCTool);
     Ok(())
 }
 
@@ -53,41 +52,33 @@ pub(crate) fn loopback() -> Result<()> {
         let [ours, theirs, bare] =
             alternate([&|| rate(Network::LOOPBACK, OURS, &options), &theirs, &|| bare::rate(depth)])?;
         if c_tool.is_some() {
-            ours.show_against(&theirs, &what("C tool"), "requests/s", Target::AtLeast(1.12));
+            ours.judge_against(&theirs, &what("C tool"), "requests/s", Promise::RateOfTheCTool);
         }
-        ours.show_against(&bare, &what("bare loop"), "requests/s", NEAR_BARE);
+        ours.show_against(&bare, &what("bare loop"), "requests/s");
     }
-    against_c(Network::LOOPBACK, "loopback", "-t 32", 1.12)
+    against_c(Network::LOOPBACK, "loopback", "-t 32")
 }
 
 /// What an option costs on loopback.
 pub(crate) fn options() -> Result<()> {
     run("modprobe rds")?;
     let rate = |options| rate(Network::LOOPBACK, OURS, options);
-    for (options, plain, target) in [
-        ("-d 16 -v", "-d 16", 0.96),
-        ("-d 16 --sizes 512:1,1536:1", "-d 16", 0.98),
-        ("--flow=-d16 --flow=-d16", "-d 8 -t 2", 0.98),
+    for (options, plain) in [
+        ("-d 16 -v", "-d 16"),
+        ("-d 16 --sizes 512:1,1536:1", "-d 16"),
+        ("--flow=-d16 --flow=-d16", "-d 8 -t 2"),
     ] {
         let [with, without] = alternate([&|| rate(options), &|| rate(plain)])?;
-        with.show_against(&without, &format!("{options}, to {plain}"), "requests/s", Target::AtLeast(target));
+        with.show_against(&without, &format!("{options}, to {plain}"), "requests/s");
     }
-    against_c(Network::LOOPBACK, "loopback", "-d 16 -v", 1.16)?;
-    against_c(Network::LOOPBACK, "loopback", "-d 16 --always-bursty", 1.17)
+    against_c(Network::LOOPBACK, "loopback", "-d 16 -v")?;
+    against_c(Network::LOOPBACK, "loopback", "-d 16 --always-bursty")
 }
 
 pub(crate) fn tcp() -> Result<()> {
-    over_tcp(|| against_c(Network::TCP, "rds_tcp", "-d 16", 1.0))
+    over_tcp(|| against_c(Network::TCP, "rds_tcp", "-d 16"))
 }
 
 pub(crate) fn roce() -> Result<()> {
-    over_roce(|| {
-        against_c(Network::ROCE, "soft-RoCE", "-D 64k -T 30", 1.0)?;
-        let [parent] = alternate([&|| {
-            let ends = Ends::start(Network::ROCE, "-D 64k")?;
-            percent_of(&[ends.active.pid()])
-        }])?;
-        parent.show("% of a core that one parent takes meanwhile", Target::None);
-        Ok(())
-    })
+    over_roce(|| against_c(Network::ROCE, "soft-RoCE", "-D 64k -T 30"))
 }

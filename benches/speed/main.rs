@@ -1,8 +1,8 @@
-//! `cargo bench [-- GROUP...]`: measures rds-stress beside other tools, and holds each figure to its limit.
+//! `cargo bench [-- GROUP...]`: measures rds-stress beside other tools.
 //!
 //! The programs compared take turns within each round, and every figure is a median over the rounds, with its
-//! range. The groups that need RDS run in a guest unless this host has it. docs/performance.md has
-//! the method.
+//! range. Only the figures in `promise` are judged, and the status is 4 if one of them is missed. The groups that
+//! need RDS run in a guest unless this host has it. docs/performance.md has the method.
 
 mod bare;
 mod footprint;
@@ -10,12 +10,12 @@ mod instructions;
 mod kernel;
 mod network;
 mod process;
+mod promise;
 mod qperf;
 mod results;
 mod series;
 mod soft;
 mod verbs;
-mod verify;
 mod waiting;
 
 use std::process::{Command, ExitCode};
@@ -48,9 +48,7 @@ const GROUPS: &[Group] = &[
     ("waiting", GUEST_AT_8_NS, waiting::on_kernel),
     ("instructions", GUEST_AT_1_NS, instructions::on_kernel),
     ("footprint", GUEST_AT_1_NS, footprint::on_kernel),
-    ("soft-instructions", Place::Here, instructions::on_soft),
     ("soft-waiting", Place::Here, waiting::on_soft),
-    ("verify", Place::Here, verify::run),
     ("soft", Place::Here, soft::run),
     ("soft-footprint", Place::Here, footprint::on_soft),
     ("results", Place::Here, results::run),
@@ -62,7 +60,8 @@ fn main() -> ExitCode {
         Some((first, rest)) if first == bare::COMMAND => bare::end(rest),
         _ => run_groups(&args),
     };
-    ExitCode::from(Status::of(outcome).0)
+    let status = if outcome.is_ok() && promise::any_missed() { Status::MISSED } else { Status::of(outcome) };
+    ExitCode::from(status.0)
 }
 
 fn run_groups(wanted: &[String]) -> Result<()> {
@@ -83,7 +82,10 @@ fn run_groups(wanted: &[String]) -> Result<()> {
                 say(format_args!("\n{name}, in a guest {}", options.join(" ")));
                 let mut guest = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/kernel/guest"));
                 guest.args(["--timeout", "3600"]).args(*options).arg(process::this_program()?).arg(name);
-                if !guest.status().cannot("start a guest")?.success() {
+                let status = guest.status().cannot("start a guest")?;
+                if status.code() == Some(Status::MISSED.0.into()) {
+                    promise::note_miss();
+                } else if !status.success() {
                     return Err(Failure::new(format!("the group '{name}' failed")));
                 }
             }

@@ -7,7 +7,7 @@ use rds_stress::testing::Result;
 
 use crate::kernel::MEASURED;
 use crate::process::{Process, free_port, is_installed, number_in, run, summary};
-use crate::series::{Target, alternate, skip};
+use crate::series::{alternate, skip};
 
 const BYTES: u32 = 1024;
 /// The server names a port before it listens there, so on one CPU the client is often refused.
@@ -32,7 +32,7 @@ pub(crate) fn compare() -> Result<()> {
             number_in(&output, "msg_rate", 2)
         };
         let [ours, theirs] = alternate([&ours, &theirs])?;
-        ours.show_against(&theirs, &format!("-o -d {depth}, to {test}"), "messages/s", Target::None);
+        ours.show_against(&theirs, &format!("-o -d {depth}, to {test}"), "messages/s");
     }
     Ok(())
 }

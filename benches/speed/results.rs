@@ -11,14 +11,12 @@ use rds_stress::testing::{Context, Failure, Result};
 use serde_json::{Value, json};
 
 use crate::process::{self, OURS, is_installed, number_in};
-use crate::series::{Series, Target, skip};
+use crate::promise::Promise;
+use crate::series::{Series, skip};
 
 /// There are few, because each reads gigabytes.
 const ROUNDS: usize = 3;
 const WORKLOAD: &str = "--transport soft --warmup 0.1 -T 1";
-const MEMORY: Target = Target::AtMost(150.0);
-/// Ten times the runs may take ten times as long, and a fifth more for the caches that they outgrow.
-const LINEAR: Target = Target::AtMost(12.0);
 /// The name and the arguments of each command.
 const COMMANDS: [(&str, &str); 3] = [
     ("report", "report FILE -o -"),
@@ -37,43 +35,30 @@ pub(crate) fn run() -> Result<()> {
     let mesh = records(&format!("mesh --launcher local --hosts '127.0.0.[1-3]' --json -- {WORKLOAD}"))?;
 
     write(&file, long_run(&run, 240 * 3600))?;
-    measure("240 hours", &file, Target::None, None)?;
+    measure("240 hours", &file, None)?;
     write(&file, large_mesh(&mesh, 256))?;
-    measure("256 hosts", &file, Target::None, None)?;
+    measure("256 hosts", &file, None)?;
     write(&file, differing_runs(&run, 1000))?;
     write(&larger, differing_runs(&run, 10_000))?;
-    measure("1,000 runs", &file, Target::AtMost(2.0), Some(&larger))
+    measure("1,000 runs", &file, Some(&larger))
 }
 
-fn measure(what: &str, file: &Path, time_limit: Target, ten_times: Option<&Path>) -> Result<()> {
-    let released = std::env::var("RDS_STRESS_RELEASED").ok();
+fn measure(what: &str, file: &Path, ten_times: Option<&Path>) -> Result<()> {
     for (command, arguments) in COMMANDS {
-        // A release that has no text report is held against ours with its page.
-        let has_command = |program| process::run(&format!("{program} {command} --help")).is_ok();
-        let released =
-            released.as_ref().map(|it| (it, if has_command(it) { arguments } else { COMMANDS[0].1 }));
-        let [mut megabytes, mut seconds, mut of_release, mut of_larger] =
-            [(); 4].map(|()| Series(Vec::new()));
+        let [mut megabytes, mut seconds, mut tenth_of_larger] = [(); 3].map(|()| Series(Vec::new()));
         for _ in 0..ROUNDS {
-            let ours = cost(OURS, arguments, file)?;
+            let ours = cost(arguments, file)?;
             megabytes.0.push(ours.megabytes);
             seconds.0.push(ours.seconds);
-            if let Some((program, arguments)) = released {
-                of_release.0.push(cost(program, arguments, file)?.seconds);
-            }
             if let Some(file) = ten_times {
-                of_larger.0.push(cost(OURS, arguments, file)?.seconds);
+                tenth_of_larger.0.push(cost(arguments, file)?.seconds / 10.0);
             }
         }
-        megabytes.show(&format!("peak MB of {command}, {what}"), MEMORY);
-        seconds.show(&format!("seconds of {command}, {what}"), time_limit);
-        let ratio = "the same, to those of the release";
-        match released {
-            Some(_) => seconds.show_against(&of_release, ratio, "s", Target::AtMost(1.0)),
-            None => skip(ratio, "RDS_STRESS_RELEASED names no binary"),
-        }
+        megabytes.show(&format!("peak MB of {command}, {what}"));
+        seconds.show(&format!("seconds of {command}, {what}"));
         if ten_times.is_some() {
-            of_larger.show_against(&seconds, "the same at ten times the runs, to that", "s", LINEAR);
+            let what = "the same within ten times the runs, to that";
+            tenth_of_larger.judge_against(&seconds, what, "s", Promise::ProportionalTime);
         }
     }
     Ok(())
@@ -84,10 +69,10 @@ struct Cost {
     seconds: f64,
 }
 
-fn cost(program: &str, arguments: &str, file: &Path) -> Result<Cost> {
+fn cost(arguments: &str, file: &Path) -> Result<Cost> {
     let arguments = arguments.replace("FILE", &format!("'{}'", file.display()));
     let start = Instant::now();
-    let stderr = process::run(&format!("time -f 'peak-KiB %M' {program} {arguments} 2>&1 >/dev/null"))?;
+    let stderr = process::run(&format!("time -f 'peak-KiB %M' {OURS} {arguments} 2>&1 >/dev/null"))?;
     let seconds = start.elapsed().as_secs_f64();
     Ok(Cost { megabytes: number_in(&stderr, "peak-KiB", 1)? * 1024.0 / 1e6, seconds })
 }

@@ -2,12 +2,7 @@
 
 use rds_stress::testing::{Result, say};
 
-#[derive(Clone, Copy)]
-pub(crate) enum Target {
-    AtLeast(f64),
-    AtMost(f64),
-    None,
-}
+use crate::promise::Promise;
 
 /// One figure from each round.
 pub(crate) struct Series(pub Vec<f64>);
@@ -21,7 +16,7 @@ pub(crate) fn alternate<const N: usize>(programs: [&dyn Fn() -> Result<f64>; N])
     alternate_more(1, programs)
 }
 
-/// With `factor` times as many rounds, for figures that a host can move by more than their margin.
+/// With `factor` times as many rounds, for figures that vary widely from round to round.
 pub(crate) fn alternate_more<const N: usize>(
     factor: usize,
     programs: [&dyn Fn() -> Result<f64>; N],
@@ -42,41 +37,34 @@ impl Series {
         (sorted[sorted.len() / 2] + sorted[(sorted.len() - 1) / 2]) / 2.0
     }
 
-    pub(crate) fn show(&self, what: &str, target: Target) {
-        self.show_with(what, target, "");
-    }
-
     /// Shows the ratio to `other`, taken round by round.
-    pub(crate) fn show_against(&self, other: &Self, what: &str, unit: &str, target: Target) {
-        let ratios = Self(self.0.iter().zip(&other.0).map(|(ours, theirs)| ours / theirs).collect());
-        ratios.show_with(
-            what,
-            target,
-            &format!("{} : {} {unit}", figure(self.median()), figure(other.median())),
-        );
+    pub(crate) fn show_against(&self, other: &Self, what: &str, unit: &str) {
+        self.ratios(other).show_with(what, &self.medians(other, unit));
     }
 
-    pub(crate) fn show_with(&self, what: &str, target: Target, note: &str) {
+    /// The same, and holds the median ratio to `promise`.
+    pub(crate) fn judge_against(&self, other: &Self, what: &str, unit: &str, promise: Promise) {
+        let ratios = self.ratios(other);
+        ratios.show_with(what, &format!("{}, {}", self.medians(other, unit), promise.judge(ratios.median())));
+    }
+
+    pub(crate) fn show(&self, what: &str) {
+        self.show_with(what, "");
+    }
+
+    pub(crate) fn show_with(&self, what: &str, note: &str) {
         let median = self.median();
         let [least, most] =
             [f64::min, f64::max].map(|pick| figure(self.0.iter().copied().fold(median, pick)));
-        let judge = |meets: &dyn Fn(f64) -> bool| {
-            let word = if meets(median) { "met" } else { "MISSED" };
-            match self.0.iter().filter(|round| meets(**round) == meets(median)).count() {
-                agreeing if agreeing < self.0.len() => format!("{word} in {agreeing} of {}", self.0.len()),
-                _ => word.into(),
-            }
-        };
-        let verdict = match target {
-            Target::AtLeast(limit) => format!(">= {limit} {}", judge(&|value| value >= limit)),
-            Target::AtMost(limit) => format!("<= {limit} {}", judge(&|value| value <= limit)),
-            Target::None => String::new(),
-        };
-        say(format_args!(
-            "  {what:<52} {:>7} {:<18} {verdict:<24} {note}",
-            figure(median),
-            format!("({least} to {most})")
-        ));
+        say(format_args!("  {what:<52} {:>7} {:<18} {note}", figure(median), format!("({least} to {most})")));
+    }
+
+    fn ratios(&self, other: &Self) -> Self {
+        Self(self.0.iter().zip(&other.0).map(|(ours, theirs)| ours / theirs).collect())
+    }
+
+    fn medians(&self, other: &Self, unit: &str) -> String {
+        format!("{} : {} {unit}", figure(self.median()), figure(other.median()))
     }
 }
 

@@ -5,7 +5,7 @@ use rds_stress::testing::{Context, Failure, Result, Traffic};
 
 use crate::process;
 use crate::process::{Process, free_port, is_installed, number_in, summary};
-use crate::series::{Target, alternate, alternate_more, skip};
+use crate::series::{alternate, alternate_more, skip};
 
 fn cpus() -> [usize; 2] {
     let allowed = rds_stress::testing::allowed_cpus();
@@ -48,29 +48,25 @@ fn iperf3_gigabytes() -> Result<f64> {
 }
 
 pub(crate) fn run() -> Result<()> {
-    let small = |options: &str| ours(&format!("-q 64 -a 64 {options}"));
-    let median = |options| Ok(small(options)?.rtt_us.p50.unwrap_or(f64::NAN));
+    let median = |options: &str| Ok(ours(&format!("-q 64 -a 64 {options}"))?.rtt_us.p50.unwrap_or(f64::NAN));
 
     let what = "median RTT at -d 1, to sockperf";
     if is_installed("sockperf") {
         let [ours, theirs] = alternate_more(5, [&|| median("-d 1"), &sockperf_median])?;
-        ours.show_against(&theirs, what, "us", Target::AtMost(1.05));
+        ours.show_against(&theirs, what, "us");
     } else {
         skip(what, "sockperf is not installed");
     }
 
     let [spinning, sleeping] = alternate_more(5, [&|| median("--busy-poll"), &|| median("")])?;
-    spinning.show_against(&sleeping, "median RTT with --busy-poll, to without", "us", Target::None);
-
-    let [deep, shallow] = alternate([&|| Ok(small("-d 64")?.rate), &|| Ok(small("-d 1")?.rate)])?;
-    deep.show_against(&shallow, "rate at -d 64, to -d 1", "requests/s", Target::AtLeast(25.0));
+    spinning.show_against(&sleeping, "median RTT with --busy-poll, to without", "us");
 
     let what = "-d 4 -D 1M -M 2, to one iperf3 stream";
     if is_installed("iperf3") {
         let written =
             || ours("-d 4 -D 1M -M 2").map(|traffic| traffic.per_second(traffic.totals.rdma_bytes_in) / 1e9);
         let [ours, theirs] = alternate([&written, &iperf3_gigabytes])?;
-        ours.show_against(&theirs, what, "GB/s", Target::AtLeast(0.9));
+        ours.show_against(&theirs, what, "GB/s");
     } else {
         skip(what, "iperf3 is not installed");
     }

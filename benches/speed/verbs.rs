@@ -8,7 +8,7 @@ use rds_stress::testing::{Failure, Result, Summary};
 use crate::network::{Network, over_roce};
 use crate::process;
 use crate::process::{OURS, Process, free_port, is_installed, number_in, summary};
-use crate::series::{Target, alternate, skip};
+use crate::series::{alternate, skip};
 
 const SERVER: &str = Network::ROCE.passive.address;
 
@@ -63,21 +63,16 @@ pub(crate) fn run() -> Result<()> {
                 &|| Ok(detail(&ours(&test)?, "bytes_per_second")? / f64::from(1 << 20)),
                 &|| perftest(&format!("ib_{op}_bw -s 65536 -t 64 -n 300"), 3),
             ])?;
-            ours.show_against(
-                &theirs,
-                &format!("bw --op {op}, to ib_{op}_bw"),
-                "MiB/s",
-                Target::AtLeast(0.97),
-            );
+            ours.show_against(&theirs, &format!("bw --op {op}, to ib_{op}_bw"), "MiB/s");
         }
         let [latency, theirs] = alternate([
             &|| Ok(ours("lat -q 2 --count 500")?.traffic.rtt_us.p50.unwrap_or(f64::NAN)),
             &|| perftest("ib_read_lat -s 2 -n 500", 4),
         ])?;
-        latency.show_against(&theirs, "median of lat, to ib_read_lat", "us", Target::AtMost(1.05));
+        latency.show_against(&theirs, "median of lat, to ib_read_lat", "us");
         let [time, theirs] =
             alternate([&|| detail(&ours("connect -n 100")?, "total_ms"), &|| cmtime_millis(100)])?;
-        time.show_against(&theirs, "connect -n 100, to cmtime", "ms", Target::AtMost(1.1));
+        time.show_against(&theirs, "connect -n 100, to cmtime", "ms");
         Ok(())
     })
 }

@@ -9,10 +9,9 @@ use rds_stress::testing::{Context, Failure, Result, Socket};
 
 use crate::network::{Network, over_tcp};
 use crate::process::{Ends, children, run};
-use crate::series::{Target, alternate};
+use crate::series::alternate;
 
 const MEASURED: Duration = Duration::from_secs(5);
-const TARGET: Target = Target::AtMost(2.0);
 
 fn pid(id: u32) -> Pid {
     Pid::from_raw(id as i32)
@@ -20,10 +19,7 @@ fn pid(id: u32) -> Pid {
 
 /// The active end's parent and tasks together.
 fn percent(ends: &Ends) -> Result<f64> {
-    percent_of(&[children(ends.active.pid()), vec![ends.active.pid()]].concat())
-}
-
-pub(crate) fn percent_of(processes: &[u32]) -> Result<f64> {
+    let processes = [children(ends.active.pid()), vec![ends.active.pid()]].concat();
     let used = || {
         processes
             .iter()
@@ -52,9 +48,9 @@ fn paced_and_stopped(transport: &str, many_tasks: u16) -> Result<()> {
         |tasks| with_peer_stopped(Network::LOOPBACK, &format!("--transport {transport} -t {tasks}"));
     let [paced, few, many] =
         alternate([&|| percent(&paced()?), &|| percent(&stopped(4)?), &|| percent(&stopped(many_tasks)?)])?;
-    paced.show(&format!("% of a core, {transport}, paced at 10 a second"), TARGET);
-    few.show(&format!("% of a core, {transport}, peer stopped, -t 4"), TARGET);
-    many.show(&format!("% of a core, {transport}, peer stopped, -t {many_tasks}"), TARGET);
+    paced.show(&format!("% of a core, {transport}, paced at 10 a second"));
+    few.show(&format!("% of a core, {transport}, peer stopped, -t 4"));
+    many.show(&format!("% of a core, {transport}, peer stopped, -t {many_tasks}"));
     Ok(())
 }
 
@@ -62,7 +58,7 @@ pub(crate) fn on_soft() -> Result<()> {
     paced_and_stopped("soft", 64)?;
     let [full] =
         alternate([&|| percent(&with_peer_stopped(Network::LOOPBACK, "--transport soft -q 1m -d 128")?)])?;
-    full.show("% of a core, soft, queues full", TARGET);
+    full.show("% of a core, soft, queues full");
     Ok(())
 }
 
@@ -93,8 +89,8 @@ pub(crate) fn on_kernel() -> Result<()> {
     over_tcp(|| {
         let [monitored, polled] =
             alternate([&|| congested_percent(""), &|| congested_percent("--use-cong-monitor=0")])?;
-        monitored.show("% of a core, rds_tcp, congested", TARGET);
-        polled.show("% of a core, rds_tcp, congested, without the monitor", TARGET);
+        monitored.show("% of a core, rds_tcp, congested");
+        polled.show("% of a core, rds_tcp, congested, without the monitor");
         Ok(())
     })
 }

@@ -8,7 +8,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 /// OFED's 2.0.7 and older have no retry byte.
 pub(crate) const OFED_LEN: usize = 60;
-pub const V4_LEN: usize = 63;
+pub(crate) const V4_LEN: usize = 63;
 pub(crate) const V6_LEN: usize = 96;
 
 /// Where the IPv4 addresses and the ports stand.

@@ -4,14 +4,14 @@ use crate::sys::avx2;
 
 /// The first place where data differs from what it should be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Mismatch {
+pub(crate) struct Mismatch {
     pub offset: usize,
     pub expected: u8,
     pub found: u8,
 }
 
 impl Mismatch {
-    pub fn between(expected: &[u8], found: &[u8]) -> Option<Self> {
+    pub(crate) fn between(expected: &[u8], found: &[u8]) -> Option<Self> {
         if expected == found {
             return None;
         }
@@ -32,7 +32,7 @@ pub(crate) fn fill_classic(payload: &mut [u8]) {
 /// A run of little-endian words, each a fixed step from the one before. That makes every word
 /// depend on its position, and still fills and compares at the speed of memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Pattern {
+pub(crate) struct Pattern {
     first: u64,
     step: u64,
 }
@@ -42,18 +42,18 @@ const WORD: usize = 8;
 impl Pattern {
     /// Data that is unrelated to that of any other `identity`.
     #[inline(always)]
-    pub fn unique(identity: impl IntoIterator<Item = u64>) -> Self {
+    pub(crate) fn unique(identity: impl IntoIterator<Item = u64>) -> Self {
         let first = identity.into_iter().fold(0, |state, part| scramble(state ^ part));
         Self { first, step: scramble(first) | 1 }
     }
 
     /// The C tool's RDMA data: one word, over and over.
-    pub fn repeating(word: [u8; WORD]) -> Self {
+    pub(crate) fn repeating(word: [u8; WORD]) -> Self {
         Self { first: u64::from_le_bytes(word), step: 0 }
     }
 
     #[inline(always)]
-    pub fn fill(self, data: &mut [u8]) {
+    pub(crate) fn fill(self, data: &mut [u8]) {
         let len = data.len();
         let rest = avx2::fill(self.first, self.step, data);
         self.skip(len - rest.len()).fill_by_words(rest);
@@ -69,7 +69,7 @@ impl Pattern {
     }
 
     #[inline(always)]
-    pub fn check(self, data: &[u8]) -> Option<Mismatch> {
+    pub(crate) fn check(self, data: &[u8]) -> Option<Mismatch> {
         match avx2::compare(self.first, self.step, data) {
             Some(rest) if self.skip(data.len() - rest.len()).matches_by_words(rest) => None,
             _ => self.locate(data),
@@ -77,7 +77,7 @@ impl Pattern {
     }
 
     /// How many bytes of `data` are right, from offset `from` up to the first wrong one.
-    pub fn agreement(self, data: &[u8], from: usize) -> usize {
+    pub(crate) fn agreement(self, data: &[u8], from: usize) -> usize {
         let byte = |at: usize| self.skip(at).next_word()[at % WORD];
         (from..data.len()).take_while(|at| data[*at] == byte(*at)).count()
     }
