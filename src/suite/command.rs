@@ -75,9 +75,11 @@ fn no_test_chosen() -> Failure {
 /// A mistake in `options` is reported through the outputs, like any other failure.
 pub(crate) fn run(outputs: &SuiteOutputs, options: Result<Options>) -> Result<()> {
     outputs.records.run(|end| {
+        // A person needs only the one reason. The formats for programs still have each test as skipped.
+        let obstacle = options.as_ref().ok().and_then(|options| options.site.obstacle());
         if outputs.tap {
             end.reporter.add(Tap::default());
-        } else if !outputs.records.json {
+        } else if !outputs.records.json && obstacle.is_none() {
             end.reporter.add(TestLines::default());
         }
         end.preferences.only_stdout = outputs.records.is_only_stdout();
@@ -91,8 +93,9 @@ pub(crate) fn run(outputs: &SuiteOutputs, options: Result<Options>) -> Result<()
             watcher: (options.site.transport != TransportChoice::Soft).then(LogWatcher::open),
             scope: if in_lab { Scope::WholeKernel } else { Scope::RdsAndRdma },
         };
+        let first_skip = obstacle.filter(|_| !tests.is_empty()).map(|failure| failure.to_string());
         let mut suite =
-            SuiteRun { options, listed, began, counts: TestCounts::default(), first_skip: None, kernel };
+            SuiteRun { options, listed, began, counts: TestCounts::default(), first_skip, kernel };
         let mut site = match Site::open(options.site, &mut end.signals) {
             Ok(site) => site,
             // As for any kselftest, a host that cannot have a lab is skipped.
@@ -165,7 +168,7 @@ impl SuiteRun<'_> {
         let ending = hunt.run(end);
         let results = hunt.results();
         if results.is_empty() {
-            self.first_skip = Some("a hunt uses none of the chosen transports here".into());
+            self.first_skip.get_or_insert_with(|| "a hunt uses none of the chosen transports here".into());
         }
         for result in results {
             let record = TestRecord {

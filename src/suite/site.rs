@@ -35,6 +35,14 @@ pub(crate) struct SiteOptions {
     pub parser: RunParser,
 }
 
+impl SiteOptions {
+    /// Why no test at all can run here, if that is known before any is tried.
+    pub(crate) fn obstacle(&self) -> Option<Failure> {
+        let needs_own_rds = matches!(self.venue, Venue::Host(_)) && self.transport != TransportChoice::Soft;
+        needs_own_rds.then(require_rds)?.err()
+    }
+}
+
 /// Closing or dropping it takes the lab down and lets the peer go.
 pub(crate) struct Site {
     options: SiteOptions,

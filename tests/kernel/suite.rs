@@ -37,7 +37,10 @@ fn start_endless_rdma() -> Process {
 
 fn the_lab_leaves_the_host_as_it_was() {
     let before = host_state();
-    run("suite").exits(4).complains("the rds module is not loaded");
+    let without_rds = run("suite");
+    without_rds.exits(4).complains("the rds module is not loaded").complains("use --lab");
+    assert_eq!((without_rds.stdout.as_str(), without_rds.stderr.lines().count()), ("", 1));
+    run("suite --tap").exits(4).prints("# SKIP the rds module is not loaded");
     assert_eq!(host_state(), before);
 
     // Two labs at once, of which the one that loaded the modules ends first.
