@@ -35,7 +35,7 @@ pub(crate) struct CheckOptions {
     pub json: bool,
 }
 
-/// Everything that was found. As JSON it is a stored format (docs/check.md).
+/// Everything that was found. As JSON it is a stored format (docs/json.md).
 #[derive(Serialize)]
 #[serde(tag = "type", rename = "check")]
 struct Survey {

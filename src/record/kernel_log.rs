@@ -1,4 +1,4 @@
-//! What results say about the kernel log (docs/kernel-log.md). These are stored formats, so every
+//! What results say about the kernel log (docs/json.md). These are stored formats, so every
 //! enum also reads the values that a later release may add.
 
 use std::fmt;

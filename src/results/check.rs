@@ -1,4 +1,4 @@
-//! A record of `check --json`, as far as the reports show it. docs/check.md has all of its fields.
+//! A record of `check --json`, as far as the reports show it. docs/json.md describes it.
 
 use serde::Deserialize;
 

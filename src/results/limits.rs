@@ -1,4 +1,4 @@
-//! What a result file may hold at most, as docs/results.md states it.
+//! What a result file may hold at most.
 //!
 //! Each limit lies above what a run of 240 hours or a mesh of 256 hosts needs.
 

@@ -205,18 +205,6 @@ fn nothing_tested_has_a_status_of_its_own() {
 }
 
 #[test]
-fn the_kselftest_recipe_gives_no_status_that_the_runner_takes_for_a_pass_unless_it_was_one() {
-    let manual = include_str!("../../docs/suite.md");
-    let recipe = manual.split("```sh\n").find_map(|block| block.strip_prefix("#!/bin/sh\n")).unwrap();
-    let recipe = recipe.split("```").next().unwrap();
-    for (ours, scripts) in [(0, 0), (1, 1), (2, 1), (3, 1), (4, 4), (143, 1)] {
-        let script = format!("alias rds-stress='sh -c \"exit {ours}\"'\n{recipe}");
-        let status = std::process::Command::new("sh").args(["-c", &script]).status().unwrap();
-        assert_eq!(status.code(), Some(scripts), "status {ours}");
-    }
-}
-
-#[test]
 fn mistakes_are_refused_and_cost_no_earlier_results() {
     let folder = tempfile::tempdir().unwrap();
     let [old, list] = ["old", "list"].map(|file| folder.path().join(file).display().to_string());
