@@ -7,6 +7,7 @@ mod support;
 mod bad_peers;
 mod check;
 mod classic;
+mod defect_credit;
 mod earlier_results;
 mod ends;
 mod faults;
