@@ -813,7 +813,7 @@ _rds__stress() {
             return 0
             ;;
         rds__stress__subcmd__verbs__subcmd__bw)
-            opts="-q -t -d -I -v -Q -r -s -p -T -c -h --op --ud --size --queue-pairs --connecting --tx-depth --rx-depth --cq-per-qp --srq --outstanding-reads --max-inline --sweep --to --from --verify --tos --no-relaxed-ordering --wait --retry-count --ack-timeout --rnr-retry --rnr-timer --recv-addr --send-addr --port --connect-retries --connect-timeout --time --count --warmup --interval --rate --bandwidth --poisson --stall-timeout --cpus --peer-cpus --max-memory --repeat --precision --max-repeats --find-rate --report-cpu --show-outliers --show-latency --per-task --json --output --hdr-log --label --min-rate --max-rtt --max-resets --max-outage --ignore-kernel-log --share-kernel-log --help"
+            opts="-q -t -d -I -v -Q -r -s -p -T -c -h --op --ud --size --queue-pairs --connecting --tx-depth --rx-depth --cq-per-qp --srq --outstanding-reads --max-inline --sweep --to --from --verify --tos --no-relaxed-ordering --wait --retry-count --ack-timeout --rnr-retry --rnr-timer --recv-addr --send-addr --port --connect-retries --connect-timeout --time --count --warmup --interval --rate --bandwidth --poisson --stall-timeout --cpus --peer-cpus --max-memory --repeat --precision --max-repeats --find-rate --report-cpu --show-outliers --show-latency --per-task --json --output --hdr-log --label --min-rate --max-rtt --max-resets --max-outage --ignore-kernel-log --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -1035,7 +1035,7 @@ _rds__stress() {
             return 0
             ;;
         rds__stress__subcmd__verbs__subcmd__connect)
-            opts="-n -Q -r -s -p -T -c -h --connections --resolve-retries --tos --to --from --recv-addr --send-addr --port --connect-retries --connect-timeout --time --count --warmup --interval --rate --bandwidth --poisson --stall-timeout --cpus --peer-cpus --max-memory --repeat --precision --max-repeats --find-rate --report-cpu --show-outliers --show-latency --per-task --json --output --hdr-log --label --min-rate --max-rtt --max-resets --max-outage --ignore-kernel-log --share-kernel-log --help"
+            opts="-n -Q -r -s -p -c -h --connections --resolve-retries --tos --to --from --recv-addr --send-addr --port --connect-retries --connect-timeout --interval --stall-timeout --cpus --peer-cpus --max-memory --repeat --precision --max-repeats --report-cpu --show-outliers --show-latency --per-task --json --output --hdr-log --label --min-rate --max-rtt --max-resets --max-outage --ignore-kernel-log --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -1101,31 +1101,7 @@ _rds__stress() {
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
-                --time)
-                    COMPREPLY=($(compgen -f "${cur}"))
-                    return 0
-                    ;;
-                -T)
-                    COMPREPLY=($(compgen -f "${cur}"))
-                    return 0
-                    ;;
-                --count)
-                    COMPREPLY=($(compgen -f "${cur}"))
-                    return 0
-                    ;;
-                --warmup)
-                    COMPREPLY=($(compgen -f "${cur}"))
-                    return 0
-                    ;;
                 --interval)
-                    COMPREPLY=($(compgen -f "${cur}"))
-                    return 0
-                    ;;
-                --rate)
-                    COMPREPLY=($(compgen -f "${cur}"))
-                    return 0
-                    ;;
-                --bandwidth)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -1197,7 +1173,7 @@ _rds__stress() {
             return 0
             ;;
         rds__stress__subcmd__verbs__subcmd__gather)
-            opts="-q -d -v -Q -r -s -p -T -c -h --size --records --method --delta --region-size --huge-pages --lock --zipf --theta --seed --peers --tx-depth --to --from --verify --tos --no-relaxed-ordering --wait --retry-count --ack-timeout --rnr-retry --rnr-timer --recv-addr --send-addr --port --connect-retries --connect-timeout --time --count --warmup --interval --rate --bandwidth --poisson --stall-timeout --cpus --peer-cpus --max-memory --repeat --precision --max-repeats --find-rate --report-cpu --show-outliers --show-latency --per-task --json --output --hdr-log --label --min-rate --max-rtt --max-resets --max-outage --ignore-kernel-log --share-kernel-log --help"
+            opts="-q -d -v -Q -r -s -p -c -T -h --size --records --method --delta --region-size --huge-pages --lock --zipf --theta --seed --peers --tx-depth --to --from --verify --tos --no-relaxed-ordering --wait --retry-count --ack-timeout --rnr-retry --rnr-timer --recv-addr --send-addr --port --connect-retries --connect-timeout --count --warmup --interval --rate --bandwidth --poisson --stall-timeout --cpus --peer-cpus --max-memory --repeat --precision --max-repeats --report-cpu --show-outliers --show-latency --per-task --json --output --hdr-log --label --min-rate --max-rtt --max-resets --max-outage --ignore-kernel-log --time --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
@@ -1311,14 +1287,6 @@ _rds__stress() {
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
-                --time)
-                    COMPREPLY=($(compgen -f "${cur}"))
-                    return 0
-                    ;;
-                -T)
-                    COMPREPLY=($(compgen -f "${cur}"))
-                    return 0
-                    ;;
                 --count)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
@@ -1396,6 +1364,14 @@ _rds__stress() {
                     return 0
                     ;;
                 --max-outage)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --time)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -T)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
@@ -1491,14 +1467,14 @@ _rds__stress() {
             return 0
             ;;
         rds__stress__subcmd__verbs__subcmd__lat)
-            opts="-q -a -I -v -Q -r -s -p -T -c -h --op --size --all --max-size --max-inline --sweep --to --from --verify --tos --no-relaxed-ordering --wait --retry-count --ack-timeout --rnr-retry --rnr-timer --recv-addr --send-addr --port --connect-retries --connect-timeout --time --count --warmup --interval --rate --bandwidth --poisson --stall-timeout --cpus --peer-cpus --max-memory --repeat --precision --max-repeats --find-rate --report-cpu --show-outliers --show-latency --per-task --json --output --hdr-log --label --min-rate --max-rtt --max-resets --max-outage --ignore-kernel-log --share-kernel-log --help"
+            opts="-q -a -I -v -Q -r -s -p -c -T -h --op --size --all --max-size --max-inline --sweep --to --from --verify --tos --no-relaxed-ordering --wait --retry-count --ack-timeout --rnr-retry --rnr-timer --recv-addr --send-addr --port --connect-retries --connect-timeout --count --warmup --interval --rate --bandwidth --poisson --stall-timeout --cpus --peer-cpus --max-memory --repeat --precision --max-repeats --find-rate --report-cpu --show-outliers --show-latency --per-task --json --output --hdr-log --label --min-rate --max-rtt --max-resets --max-outage --ignore-kernel-log --time --help"
             if [[ ${cur} == -* || ${COMP_CWORD} -eq 3 ]] ; then
                 COMPREPLY=( $(compgen -W "${opts}" -- "${cur}") )
                 return 0
             fi
             case "${prev}" in
                 --op)
-                    COMPREPLY=($(compgen -W "send write read mixed" -- "${cur}"))
+                    COMPREPLY=($(compgen -W "send write read" -- "${cur}"))
                     return 0
                     ;;
                 --size)
@@ -1593,14 +1569,6 @@ _rds__stress() {
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;
-                --time)
-                    COMPREPLY=($(compgen -f "${cur}"))
-                    return 0
-                    ;;
-                -T)
-                    COMPREPLY=($(compgen -f "${cur}"))
-                    return 0
-                    ;;
                 --count)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
@@ -1678,6 +1646,14 @@ _rds__stress() {
                     return 0
                     ;;
                 --max-outage)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                --time)
+                    COMPREPLY=($(compgen -f "${cur}"))
+                    return 0
+                    ;;
+                -T)
                     COMPREPLY=($(compgen -f "${cur}"))
                     return 0
                     ;;

@@ -6,18 +6,26 @@ use crate::units::parse_number;
 
 const MOST_PINGS: u32 = 100_000;
 
+const EXAMPLES: &str = "\
+Examples:
+  rds-stress check           is this host ready for a run?
+  rds-stress check -s HOST   does HOST answer over RDS?";
+
 /// Say what this host's RDS can do, and how to mend what it cannot
 ///
 /// Shows the kernel, its modules, the transport and abilities of each address, the limits, and the
-/// connections that exist. It loads no module and changes no setting. The status is 0 if a run on the
-/// kernel's RDS would work: to the peer, or from the local address, or else to some other host.
+/// connections that exist. It loads no module and changes no setting. It passes if a run on the kernel's
+/// RDS would work: to the peer, or from the local address, or else to some other host.
 #[derive(clap::Args, Debug)]
+#[command(before_help = EXAMPLES)]
 pub(crate) struct CheckArgs {
     /// Check only this local address
     #[arg(short = 'r', long, value_name = "LOCAL")]
     recv_addr: Option<String>,
 
     /// Send RDS pings to this peer, whose kernel answers them by itself
+    ///
+    /// It must answer every one. The TCP control port is not tried.
     #[arg(short = 's', long, value_name = "PEER")]
     send_addr: Option<String>,
 

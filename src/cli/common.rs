@@ -19,7 +19,9 @@ use crate::worker::{Pace, Schedule};
 #[derive(clap::Args, Clone, Debug)]
 #[command(next_help_heading = "Addresses")]
 pub struct AddressArgs {
-    /// The local address [default: that of the control connection]
+    /// The local address
+    ///
+    /// The default is that of the control connection, for which a passive end listens on all addresses.
     #[arg(short, long, value_name = "ADDRESS")]
     pub recv_addr: Option<String>,
 
@@ -27,7 +29,9 @@ pub struct AddressArgs {
     #[arg(short, long, value_name = "ADDRESS")]
     pub send_addr: Option<String>,
 
-    /// The control port; the tasks use those above it. At the passive end, 0 takes any free ports
+    /// The control port, on TCP
+    ///
+    /// The tasks use the ports above it. A passive end with 0 takes free ports, and prints the control port.
     #[arg(short, long, value_name = "PORT", default_value_t = DEFAULT_PORT, value_parser = parse_number::<u16>)]
     pub port: u16,
 
@@ -81,6 +85,8 @@ pub struct LoadArgs {
     pub time: Option<Duration>,
 
     /// Stop after this many requests per end
+    ///
+    /// Each task makes an equal share. With -T, whichever comes first ends the run.
     #[arg(long, value_name = "N", value_parser = parse_number::<u64>)]
     pub count: Option<u64>,
 
@@ -93,6 +99,8 @@ pub struct LoadArgs {
     pub interval: Option<Duration>,
 
     /// Pace each end to this many requests a second
+    ///
+    /// They are spread evenly over its pairs, and a pair that falls behind catches up.
     #[arg(long, value_name = "N", value_parser = parse_rate)]
     pub rate: Option<f64>,
 
@@ -105,7 +113,7 @@ pub struct LoadArgs {
     poisson: bool,
 
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
-    #[arg(help = format!("Fail when a pair makes no progress for this long; 0 is never [default: {}]", Schedule::default().stall_timeout.as_secs_f64()))]
+    #[arg(help = format!("Fail when a pair makes no progress for this long; 0 is never [default: {}, or at a passive end its client's]", Schedule::default().stall_timeout.as_secs_f64()))]
     stall_timeout: Option<Duration>,
 
     /// Pin this end's tasks to these CPUs in turn, as in 0,2,8-11
@@ -167,11 +175,13 @@ pub struct ResultArgs {
     #[arg(short = 'c', long)]
     report_cpu: bool,
 
-    /// Print a line on stderr for each round trip slower than this
+    /// Print a line on stderr for each round trip slower than this, in microseconds or with a unit
     #[arg(long, value_name = "US", value_parser = microseconds)]
     show_outliers: Option<Duration>,
 
-    /// Print percentiles and outliers for each interval, and the whole picture at the end
+    /// Print latency in detail
+    ///
+    /// That is the percentiles and outliers of each interval, and the whole picture at the end.
     #[arg(long)]
     show_latency: bool,
 
@@ -183,11 +193,11 @@ pub struct ResultArgs {
     #[arg(long)]
     pub json: bool,
 
-    /// Write JSON Lines to this file, beside the table
+    /// Also write JSON Lines to this file
     #[arg(long, value_name = "FILE")]
     pub output: Option<PathBuf>,
 
-    /// Write each interval's round trips to this file as an HdrHistogram log
+    /// Write each interval's round trips to this file as an HdrHistogram log, in nanoseconds
     #[arg(long, value_name = "FILE")]
     pub hdr_log: Option<PathBuf>,
 
@@ -195,23 +205,31 @@ pub struct ResultArgs {
     #[arg(long, value_name = "TEXT")]
     label: Option<String>,
 
-    /// Exit with status 4 below this many requests a second
+    /// A gate: the fewest requests a second that this end may make
     #[arg(long, value_name = "N", value_parser = parse_rate)]
     min_rate: Option<f64>,
 
-    /// Exit with status 4 above this latency, as in p99=500us or max=2ms; may be repeated
+    /// A gate: the longest round trip at this end, as in p99=500us or max=2ms; may be repeated
+    ///
+    /// A bare time is in microseconds. A paced run is judged by its corrected round trips.
     #[arg(long, value_name = "PERCENTILE=TIME")]
     max_rtt: Vec<RttLimit>,
-    /// Exit with status 4 after more resets than this that the run did not ask for
+
+    /// A gate: the most resets at either end, besides those of --reset-every
     #[arg(long, value_name = "N", value_parser = parse_number::<u64>)]
     max_resets: Option<u64>,
-    /// Exit with status 4 after an outage longer than this
+
+    /// A gate: the longest outage at either end, warm-up and drain included
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     max_outage: Option<Duration>,
+
     /// Do not watch this end's kernel log for warnings in RDS and RDMA code
     #[arg(long)]
     ignore_kernel_log: bool,
+
     /// At a passive end, send every client what the kernel logs during its run
+    ///
+    /// Otherwise a client learns only the kind of a report, since the log can hold other users' addresses.
     #[arg(long)]
     share_kernel_log: bool,
 }

@@ -35,12 +35,17 @@ const DECIDES: [(&str, &str); 6] = [
 #[derive(clap::Args, Clone, Debug)]
 #[command(next_help_heading = "Flows")]
 pub struct FlowArgs {
-    /// Run a group of tasks with its own workload, pace, CPUs, --min-rate and --max-rtt beside other
-    /// such flows, as in 'small: -q 256 --rate 1000'. The options outside are the defaults of all
+    /// Run a group of tasks with its own workload, pace, CPUs, --min-rate and --max-rtt beside other such
+    /// flows, as in 'small: -q 256 --rate 1000'. The options outside are the defaults of all
+    ///
+    /// A flow takes the options under Workload and RDMA, except --transport, and also --inject. Its -q or
+    /// --sizes replaces both outside, and so does its --rate or --bandwidth. Gates hold for each flow, and
+    /// not for the total. A name has up to 32 letters, digits, - and _; without one the flows are flow1,
+    /// flow2 and so on. A run has at most 16 flows, and no --count or --show-perfdata if it has several.
     #[arg(long, value_name = "NAME: OPTIONS", allow_hyphen_values = true)]
     flow: Vec<String>,
 
-    /// First run each flow by itself, and then show what the others cost it
+    /// First run each flow by itself, and then show what the others cost it; needs -T
     #[arg(long, requires = "flow")]
     pub alone: bool,
 }

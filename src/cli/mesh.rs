@@ -15,12 +15,25 @@ use crate::output::Reporter;
 use crate::session::outputs::Outputs;
 use crate::{mesh, units};
 
+const EXAMPLES: &str = "\
+Examples:
+  rds-stress mesh --hosts 'node[01-16]'
+  rds-stress mesh --hostfile rack --output rack.jsonl -- -t 4 -d 8 -q 8k
+  rds-stress mesh --hosts 'node[01-16]' -- check";
+
 /// Test the links between many hosts, and find the bad ones
+///
+/// The hosts need sh, this program and an RDS transport, but no daemon.
 #[derive(clap::Args, Debug)]
+#[command(before_help = EXAMPLES)]
+#[command(override_usage = "rds-stress mesh <--hosts LIST|--hostfile FILE> [OPTIONS] [-- WORKLOAD...]")]
 #[command(group = clap::ArgGroup::new("where").args(["hosts", "hostfile"]).required(true).multiple(true))]
 pub(crate) struct MeshArgs {
-    /// Hosts, such as 'a,b,node[01-16]'. Where the RDS addresses are not the login name, write
-    /// LOGIN=ADDRESS, or LOGIN=ADDRESS+ADDRESS for two rails
+    /// Hosts, such as 'a,b,node[01-16]'
+    ///
+    /// Where the RDS addresses are not the login name, write LOGIN=ADDRESS, or LOGIN=ADDRESS+ADDRESS for two
+    /// rails. Ranges advance together, as in db[1-4]=192.0.2.[1-4]. A name is resolved on its own host. A
+    /// link runs all the rails that both hosts have at once.
     #[arg(long, value_name = "LIST")]
     hosts: Vec<String>,
 
@@ -41,12 +54,15 @@ pub(crate) struct MeshArgs {
     #[arg(long, value_name = "N", default_value = "1", value_parser = count::<NonZeroU32>)]
     repeat: NonZeroU32,
 
-    /// Exit with status 4 if a link, a rail or a host is degraded
+    /// A gate: no link, rail or host may be degraded
     #[arg(long)]
     fail_on_degraded: bool,
 
-    /// What runs a command on {host} and passes standard input to it, such as
-    /// 'kubectl exec -i {host} --'. 'local' runs every end on this host
+    /// What runs a command on {host} and passes standard input to it, such as 'kubectl exec -i {host} --'.
+    /// 'local' runs every end on this host
+    ///
+    /// It gets 'sh' as a further word. 'ip netns exec {host}' suits namespaces, and 'srun --overlap
+    /// --unbuffered -N1 -n1 -w {host}' a Slurm allocation.
     #[arg(long, value_name = "COMMAND", default_value = Launcher::SSH, value_parser = Launcher::parse)]
     launcher: Launcher,
 
@@ -63,6 +79,8 @@ pub(crate) struct MeshArgs {
     program: Option<String>,
 
     /// Use the ports from this one up, for hosts behind a firewall [default: any free ports]
+    ///
+    /// The first line of output names the range to open.
     #[arg(short, long, value_parser = clap::value_parser!(u16).range(1..))]
     port: Option<u16>,
 
@@ -74,8 +92,10 @@ pub(crate) struct MeshArgs {
     #[arg(long, value_name = "FILE")]
     output: Option<PathBuf>,
 
-    /// The options of each run, gates included. Without -T or --count, a run takes 5 seconds. They may
-    /// begin with 'verbs bw', 'verbs lat' or 'suite'; 'check' compares the hosts
+    /// The options of each run, gates included. Without -T or --count, a run takes 5 seconds. They may begin
+    /// with 'verbs bw', 'verbs lat' or 'suite'; 'check' compares the hosts
+    ///
+    /// Options that make several runs, name addresses or write files are refused there.
     #[arg(last = true, value_name = "WORKLOAD")]
     workload: Vec<String>,
 }

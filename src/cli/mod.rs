@@ -1,6 +1,7 @@
 //! Arguments to a command, and its outcome to an exit status.
 
 mod axes;
+mod brief_help;
 mod check;
 pub(crate) mod common;
 mod flows;
@@ -11,14 +12,14 @@ mod results;
 mod run;
 mod spelling;
 mod suite;
-
 mod values;
 mod verbs;
 mod workload;
 
 use std::ffi::OsString;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::error::ErrorKind;
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 pub(crate) use run::RunArgs;
 
 use crate::failure::{Failure, Result, Status};
@@ -28,9 +29,10 @@ use crate::stdout;
 
 const EXAMPLES: &str = "\
 Examples:
-  rds-stress --local -T 3                  both ends on this host, with or without RDS
-  rds-stress                               on one host: wait for a client
-  rds-stress -s HOST -q 4k -t 2 -d 2 -T 10 on the other: run against it";
+  rds-stress --local -T 3              both ends here, with or without RDS
+  rds-stress                           on one host: wait for a client
+  rds-stress -s HOST -t 4 -d 8 -T 10   on the other: run against it
+  sudo rds-stress suite --lab          test this kernel's RDS";
 
 /// Stress tester and benchmark for RDS (Reliable Datagram Sockets)
 ///
@@ -46,7 +48,7 @@ Examples:
     args_override_self = true,
     infer_long_args = true,
     max_term_width = 110,
-    after_help = EXAMPLES
+    before_help = EXAMPLES
 )]
 struct Cli {
     #[command(subcommand)]
@@ -65,12 +67,13 @@ enum Command {
     Check(check::CheckArgs),
     Mesh(mesh::MeshArgs),
     Suite(suite::SuiteArgs),
-    /// Compare two result files, point by point
     Compare(results::CompareArgs),
-    /// Draw result files as one self-contained HTML page
     Report(results::ReportArgs),
     /// Measure the RDMA fabric under RDS, against an ordinary passive end
-    #[command(subcommand)]
+    ///
+    /// A request is one operation, and its round trip is the time from posting it to its completion. Both
+    /// hosts need libibverbs and librdmacm.
+    #[command(subcommand, before_help = verbs::EXAMPLES)]
     Verbs(Box<verbs::Command>),
 }
 
@@ -101,7 +104,7 @@ fn take_tether(args: &mut Vec<OsString>) -> bool {
 
 /// The whole command line, for the manual and the shell completions.
 pub fn command() -> clap::Command {
-    Cli::command()
+    brief_help::with_examples_first(Cli::command())
 }
 
 /// `args` includes the program's name.
@@ -110,7 +113,7 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> Status {
     let tethered = take_tether(&mut args);
     let args = spelling::expand(args);
     let finish = |outcome| Status::of(stdout::with_loss(outcome, stdout::first_error()));
-    match Cli::try_parse_from(&args) {
+    match parse(&args) {
         Ok(Cli { command: None, run, .. }) => finish(run.run()),
         Ok(Cli { command: Some(command), .. }) => finish(command.run(tethered)),
         Err(help) if !help.use_stderr() => {
@@ -127,6 +130,16 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> Status {
             Status::USAGE
         }
     }
+}
+
+fn parse(args: &[OsString]) -> Result<Cli, clap::Error> {
+    let matches = command().try_get_matches_from(args).or_else(|error| match error.kind() {
+        ErrorKind::DisplayHelp if brief_help::is_wanted(args) => {
+            brief_help::of(command()).try_get_matches_from(args)
+        }
+        _ => Err(error),
+    })?;
+    Cli::from_arg_matches(&matches)
 }
 
 /// Parses the options of a run, without the program's name.

@@ -29,8 +29,8 @@ fn count(text: &str) -> Result<Count, String> {
 #[derive(clap::Args, Clone, Debug)]
 #[command(next_help_heading = "Repeats")]
 pub struct RepeatArgs {
-    #[arg(long, value_name = "N|auto", value_parser = count)]
-    #[arg(help = format!("Run each point this many times, or until it reaches --precision, and show the spread and a 95% interval [default: 1, or {SEARCH_PASSES} at the rate that --find-rate finds]"))]
+    #[arg(long, value_name = "N|auto", value_parser = count, help = "Run each point this many times")]
+    #[arg(long_help = format!("Run each point this many times, or until it reaches --precision, and show the spread and a 95% interval [default: 1, or {SEARCH_PASSES} at the rate that --find-rate finds]"))]
     repeat: Option<Count>,
 
     #[arg(long, value_name = "PERCENT", allow_negative_numbers = true)]
@@ -42,6 +42,9 @@ pub struct RepeatArgs {
     max_repeats: Option<u32>,
 
     /// Search for the highest paced rate that meets --max-rtt, up to --rate if that is given
+    ///
+    /// It needs -T, the time of each run, and goes no lower than --min-rate. Each point of a sweep has its
+    /// own search.
     #[arg(long)]
     pub find_rate: bool,
 }

@@ -10,8 +10,21 @@ use crate::report::ReportFormat;
 use crate::stats::sample::Percent;
 use crate::{compare, report};
 
+const COMPARE_EXAMPLES: &str = "\
+Examples:
+  rds-stress compare old.jsonl new.jsonl
+  rds-stress compare old.jsonl new.jsonl --fail-on-regression 2";
+
+const REPORT_EXAMPLES: &str = "\
+Examples:
+  rds-stress report old.jsonl new.jsonl -o report.html
+  rds-stress report --text run.jsonl";
+
 /// Compare two result files, point by point
+///
+/// Runs with equal options are repeats, whether from --repeat or appended to one file.
 #[derive(clap::Args, Debug)]
+#[command(before_help = COMPARE_EXAMPLES)]
 pub(crate) struct CompareArgs {
     /// The baseline: JSON from --output or --json, or a saved table ('-' reads standard input)
     #[arg(value_name = "A")]
@@ -21,13 +34,15 @@ pub(crate) struct CompareArgs {
     #[arg(value_name = "B")]
     candidate: PathBuf,
 
-    /// Exit with status 4 unless B is whole and sound, and repeats show that none of its rates and
-    /// latencies is more than PERCENT worse
+    /// Fail unless B is whole and sound, and repeats show that none of its rates and latencies is more than
+    /// PERCENT worse
+    ///
+    /// CPU time is not gated. For two suites give 0: no test may newly fail, fail for another reason, or be
+    /// skipped or missing after a pass.
     #[arg(long, value_name = "PERCENT", allow_negative_numbers = true)]
     fail_on_regression: Option<Percent>,
 
-    /// Exit with status 5 if the repeats cannot tell whether a figure changed. What
-    /// --fail-on-regression cannot tell then gives 5 and not 4
+    /// Fail, with a status of its own, if the repeats cannot tell whether a figure changed
     #[arg(long)]
     fail_if_inconclusive: bool,
 
@@ -66,8 +81,9 @@ impl CompareArgs {
     }
 }
 
-/// Draw result files as one self-contained HTML page, or tell them as plain text
+/// Draw result files as one HTML page, or tell them as plain text
 #[derive(clap::Args, Debug)]
+#[command(before_help = REPORT_EXAMPLES)]
 pub(crate) struct ReportArgs {
     /// JSON from --output or --json, or saved tables ('-' reads standard input). Several files are
     /// laid over each other and compared with the first

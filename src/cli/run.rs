@@ -32,6 +32,8 @@ fn network(text: &str) -> Result<IpNet, String> {
 #[derive(clap::Args, Clone, Debug)]
 pub struct RunArgs {
     /// Run both ends on this host, on free ports
+    ///
+    /// Without --transport it tries the kernel on each local IPv4 address, or on -r, and then soft.
     #[arg(long, conflicts_with_all = ["send_addr", "persist", "reset"])]
     pub local: bool,
 
@@ -45,6 +47,9 @@ pub struct RunArgs {
     netem: Option<String>,
 
     /// Drop the connection to -s (0.0.0.0 or :: for all from -r) and exit
+    ///
+    /// It drops this user's soft runs between those addresses if there are any, and otherwise the kernel's
+    /// connection, which takes CAP_NET_ADMIN. --transport picks one of the two, and -Q the type of service.
     #[arg(long)]
     pub reset: bool,
 
@@ -60,8 +65,10 @@ pub struct RunArgs {
     #[command(flatten)]
     pub load: LoadArgs,
 
-    /// Run once for each value of q, a, D, I, M, d, t, Q or rate, as in q=64..1M (doubling), t=1,4,16
-    /// or, for one flow, bulk.d=1..16; several make a matrix
+    /// Run once for each value of q, a, D, I, M, d, t, Q or rate, as in q=64..1M (doubling), t=1,4,16 or, for
+    /// one flow, bulk.d=1..16; several make a matrix
+    ///
+    /// The peer must be this program. A point that fails does not stop the rest.
     #[arg(long, value_name = "KEY=VALUES", value_parser = axes::parse)]
     pub sweep: Vec<Axis>,
 
@@ -94,11 +101,13 @@ pub struct RunArgs {
 #[derive(clap::Args, Clone, Debug)]
 #[command(next_help_heading = "Passive end")]
 pub struct PassiveArgs {
-    /// Serve one client after another, and tell any other that this end is busy
+    /// Serve one client after another
+    ///
+    /// Any other is told meanwhile that this end is busy.
     #[arg(long, conflicts_with = "send_addr")]
     pub persist: bool,
 
-    /// Exit with status 1 if no client has come within this time
+    /// Fail if no client has come within this time
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     accept_timeout: Option<Duration>,
 

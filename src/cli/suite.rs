@@ -22,17 +22,15 @@ use crate::units::{parse_duration, parse_number};
 
 const EXAMPLES: &str = "\
 Examples:
-  rds-stress suite --lab                   as root: loopback, rds_tcp and soft-RoCE on this kernel
-  rds-stress suite -s HOST                 over a real fabric, with 'rds-stress --persist' on HOST
-  rds-stress suite --lab --only '*/tcp/*'  one transport
-
-The status is 0 if no test failed, 1 if one did, and 4 if nothing could be tested.";
+  sudo rds-stress suite --lab                    every test, on this kernel
+  sudo rds-stress suite --lab --only '*/tcp/*'   one transport
+  rds-stress suite -s HOST                       HOST runs rds-stress --persist";
 
 /// Test whether this kernel's RDS works
 ///
 /// Without --lab or -s, it runs what this host allows as it is.
 #[derive(clap::Args, Clone, Debug)]
-#[command(after_help = EXAMPLES, mut_arg("send_addr", |arg| arg.help("Make the runs against this passive end")))]
+#[command(before_help = EXAMPLES, mut_arg("send_addr", |arg| arg.help("Make the runs against this passive end")))]
 #[command(mut_arg("port", |arg| arg.help("The passive end's control port")))]
 #[command(mut_arg("recv_addr", |arg| arg.help("The local address on the fabric [default: found by itself]")))]
 pub(crate) struct SuiteArgs {
@@ -62,6 +60,9 @@ struct ChoiceArgs {
     list: bool,
 
     /// Run only the tests whose names match; * crosses slashes; may be repeated
+    ///
+    /// A pattern must match the whole name, and may have ? and [...] but no braces. A test that is known to
+    /// crash a kernel runs only if it is named in full.
     #[arg(long, value_name = "GLOB", value_parser = parse_pattern)]
     only: Vec<Pattern>,
 
@@ -74,6 +75,9 @@ struct ChoiceArgs {
     transport: TransportChoice,
 
     /// A file with the names or patterns of tests whose own failed checks do not count, one on each line
+    ///
+    /// A comment begins with #. Only a failed assertion is excused, and never a kernel's report or a
+    /// time-out. A listed test that passes is pointed out.
     #[arg(long, value_name = "FILE")]
     expect_fail: Option<PathBuf>,
 
@@ -86,6 +90,8 @@ struct ChoiceArgs {
     repeat: u32,
 
     /// In place of the tests, make random runs for this long, and shrink each failure to a short command
+    ///
+    /// --only and --transport choose its transports. Shrinking can overrun the time.
     #[arg(long, value_name = "DURATION", value_parser = parse_duration, conflicts_with_all = ["list", "repeat"])]
     hunt: Option<Duration>,
 

@@ -23,7 +23,7 @@ macro_rules! values {
     };
 }
 
-/// The parser of `--transport`. That enum belongs to another crate, so it cannot be a `ValueEnum`.
+/// The parser of `--transport`.
 pub(crate) fn transports() -> impl TypedValueParser<Value = TransportChoice> {
     const CHOICES: [(TransportChoice, &str); 4] = [
         (TransportChoice::Rds, "The kernel's RDS, on whatever carries the local address"),
@@ -36,6 +36,12 @@ pub(crate) fn transports() -> impl TypedValueParser<Value = TransportChoice> {
         let mut choices = CHOICES.into_iter().map(|(choice, _)| choice);
         choices.find(|choice| choice.name() == name).expect("clap has checked the name")
     })
+}
+
+/// The operations that one queue pair can perform.
+pub(crate) fn single_operations() -> impl TypedValueParser<Value = Op> {
+    let values = [Op::Send, Op::Write, Op::Read].into_iter().filter_map(|op| op.to_possible_value());
+    PossibleValuesParser::new(values).try_map(|name| Op::from_str(&name, false))
 }
 
 values! { Op:

@@ -25,12 +25,17 @@ pub(crate) struct WorkloadArgs {
     #[arg(value_parser = super::values::transports())]
     pub transport: Option<TransportChoice>,
 
-    /// Size of a request, header included; at most 1m
+    /// Size of a request, header included
+    ///
+    /// At most 1m, and on the kernel's RDS at most net.core.wmem_max.
     #[arg(short = 'q', long, value_name = "BYTES", default_value_t = Workload::default().req_bytes, value_parser = parse_number::<u32>)]
     req_bytes: u32,
 
     /// Vary the size of requests: a weighted list (256:80,8448:20), a range (64..8k), or 'edges' for every
     /// size around the page, fragment and buffer boundaries
+    ///
+    /// A weight that is left out is 1, and edges:4000..20k keeps to that range. The sizes form a cycle that
+    /// --seed shuffles. Acks and RDMA buffers keep their sizes.
     #[arg(long, value_name = "SIZES", conflicts_with = "req_bytes")]
     sizes: Option<Sizes>,
 
@@ -38,11 +43,15 @@ pub(crate) struct WorkloadArgs {
     #[arg(short, long, value_name = "BYTES", value_parser = parse_number::<u32>)]
     ack_bytes: Option<u32>,
 
-    /// Requests outstanding from each task to each of the peer's; at most 65535
+    /// Requests in flight on each pair of tasks
+    ///
+    /// At most 65535.
     #[arg(short, long, value_name = "N", default_value_t = Workload::default().depth, value_parser = parse_number::<u32>)]
     depth: u32,
 
-    /// Tasks at each end, each of which talks to all of the other's; at most 1024
+    /// Tasks at each end
+    ///
+    /// Each talks to all of the other's. At most 1024.
     #[arg(short, long, value_name = "N", default_value_t = Workload::default().tasks, value_parser = parse_number::<u16>)]
     tasks: u16,
 
@@ -54,7 +63,7 @@ pub(crate) struct WorkloadArgs {
     #[arg(short = 'Q', long, value_name = "TOS", default_value_t = Workload::default().tos, value_parser = parse_number::<u8>)]
     pub tos: u8,
 
-    /// Check every byte of every message and RDMA buffer
+    /// Check every byte of every message and buffer
     #[arg(short, long)]
     verify: bool,
 
@@ -85,10 +94,12 @@ pub(crate) struct WorkloadArgs {
     /// Send from the first moment, without the pings that bring the connection up first
     #[arg(long)]
     cold: bool,
-    /// Split the median and the slowest round trips into the send call, the waits in both socket queues,
-    /// the peer's turn-round and the path
+
+    /// Split the median and the slowest round trips into the send call, the waits in both socket queues, the
+    /// peer's turn-round and the path
     #[arg(long)]
     pub breakdown: bool,
+
     /// Trace each message and completion on stderr
     #[arg(short = 'V', long)]
     trace: bool,
@@ -103,11 +114,11 @@ pub(crate) struct WorkloadArgs {
 #[derive(clap::Args, Clone, Debug)]
 #[command(next_help_heading = "RDMA")]
 struct RdmaArgs {
-    /// Each request also moves buffers of this size by RDMA
+    /// Size of an RDMA buffer that each request moves
     #[arg(short = 'D', long, value_name = "BYTES", default_value_t = Workload::default().rdma_bytes, value_parser = parse_number::<u32>)]
     rdma_bytes: u32,
 
-    /// How many such buffers; at most 512, and 1m in all
+    /// RDMA buffers for each request; at most 512, and 1m in all
     #[arg(short = 'I', long, value_name = "N", default_value_t = Workload::default().rdma_buffers, value_parser = parse_number::<u32>)]
     rdma_buffers: u32,
 
@@ -151,12 +162,14 @@ struct FaultArgs {
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     reset_every: Option<Duration>,
 
-    /// Count faults and carry on; the exit status is still 1
+    /// Count faults and carry on; the run still fails
     #[arg(long)]
     keep_going: bool,
 
-    /// On soft, damage this share of the messages: drop, duplicate, reorder, corrupt, delay,
-    /// send-error, remote-error
+    /// On soft, damage this share of the messages: drop, duplicate, reorder, corrupt, delay, send-error,
+    /// remote-error
+    ///
+    /// An example is drop=0.1%,corrupt=0.1%. Only -v finds corrupt, and the two errors need --async or -D.
     #[arg(long, value_name = "KIND=RATE,...")]
     inject: Option<Injection>,
 

@@ -30,6 +30,8 @@ fn the_completions_are_current_and_work_in_bash() {
 
     assert_eq!(bash_completes(&bash, "rds-stress --transport so"), "soft");
     assert_eq!(bash_completes(&bash, "rds-stress check --js"), "--json");
+    assert_eq!(bash_completes(&bash, "rds-stress verbs bw --find"), "--find-rate");
+    assert_eq!(bash_completes(&bash, "rds-stress verbs connect --find"), "");
 }
 
 #[test]
@@ -45,8 +47,18 @@ fn a_nested_command_gets_its_own_section_with_its_text_escaped() {
 
 fn completions(shell: Shell) -> String {
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut rds_stress::testing::command(), NAME, &mut script);
+    clap_complete::generate(shell, &mut without_hidden(&rds_stress::testing::command()), NAME, &mut script);
     String::from_utf8(script).unwrap()
+}
+
+/// clap_complete would offer hidden options too.
+fn without_hidden(command: &Command) -> Command {
+    let name: &'static str = command.get_name().to_owned().leak();
+    let copy = Command::new(name).about(command.get_about().cloned().unwrap_or_default());
+    copy.args(command.get_arguments().filter(|arg| !arg.is_hide_set()))
+        .version(env!("CARGO_PKG_VERSION"))
+        .disable_version_flag(true)
+        .subcommands(command.get_subcommands().map(without_hidden))
 }
 
 /// What the Tab key would offer at the end of `line`.

@@ -4,8 +4,8 @@ mod options;
 
 use std::time::Duration;
 
-pub(crate) use options::Command;
 use options::{BwArgs, CommonArgs, ConnectArgs, FabricArgs, GatherArgs, LatArgs};
+pub(crate) use options::{Command, EXAMPLES};
 
 use super::common::{Addresses, LoadArgs};
 use super::repeats;

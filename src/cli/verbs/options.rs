@@ -2,6 +2,8 @@
 
 use std::net::IpAddr;
 
+use clap::Arg;
+
 use super::{GATHER_TIME, GATHER_WARMUP, LAT_COUNT, LAT_INLINE, MIXED_QUEUE_PAIRS, ZIPF_THETA};
 use crate::cli::common::{AddressArgs, LoadArgs, ResultArgs};
 use crate::host::net;
@@ -14,19 +16,57 @@ const BW_KEYS: Keys =
     &[&["size", "q", "size"], &["d", "tx_depth"], &["t", "queue_pairs"], &["rate"], &["Q", "tos"]];
 const LAT_KEYS: Keys = &[&["size", "q", "size"], &["rate"], &["Q", "tos"]];
 
+pub(crate) const EXAMPLES: &str = "\
+Examples:
+  rds-stress                          on one host: wait for a client
+  rds-stress verbs bw -s HOST -T 10   on the other: measure the bandwidth";
+
+const BW_EXAMPLES: &str = "\
+Examples:
+  rds-stress verbs bw -s HOST -T 10 --op read -q 1M -t 4
+  rds-stress verbs bw -s HOST -T 2 --sweep size=64..1M";
+
+const LAT_EXAMPLES: &str = "\
+Examples:
+  rds-stress verbs lat -s HOST
+  rds-stress verbs lat -s HOST --op send --all --max-size 64k";
+
+const GATHER_EXAMPLES: &str = "\
+Examples:
+  rds-stress verbs gather -s HOST --repeat 5
+  rds-stress verbs gather -s HOST --peers OTHER,THIRD --delta -q 100 --zipf";
+
+const CONNECT_EXAMPLES: &str = "\
+Examples:
+  rds-stress verbs connect -s HOST -n 1000";
+
+/// The shared options that mean nothing to `connect`, which opens its connections once and at once.
+const NOT_FOR_CONNECT: [&str; 7] = ["time", "count", "warmup", "rate", "bandwidth", "poisson", "find_rate"];
+
+/// Keeps these options out of the help, and those of a passive end too. They are still parsed, so that a
+/// refusal can give its reason.
+fn hiding(ids: &[&str]) -> impl Fn(Arg) -> Arg {
+    |arg| {
+        let is_hidden = arg.get_id() == "share_kernel_log" || ids.contains(&arg.get_id().as_str());
+        arg.hide(is_hidden)
+    }
+}
+
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     /// Streaming bandwidth
-    #[command(args_override_self = true)]
+    #[command(args_override_self = true, before_help = BW_EXAMPLES, mut_args = hiding(&[]))]
     Bw(BwArgs),
-    #[command(args_override_self = true)]
+    #[command(args_override_self = true, before_help = LAT_EXAMPLES, mut_args = hiding(&[]))]
+    #[command(mut_arg("time", |arg| arg.help("The measured time, in place of a count")))]
     #[command(about = format!("The time from posting one operation to its completion [default: --count {LAT_COUNT}]"))]
     Lat(LatArgs),
-    #[command(args_override_self = true)]
+    #[command(args_override_self = true, before_help = GATHER_EXAMPLES, mut_args = hiding(&["find_rate"]))]
+    #[command(mut_arg("time", |arg| arg.help("The measured time of each point")))]
     #[command(about = format!("Is it faster to let the adapter gather records, or to copy them first? [default: -T {} --warmup {}]", GATHER_TIME.as_secs_f64(), GATHER_WARMUP.as_secs_f64()))]
     Gather(GatherArgs),
     /// Open many connections at once, and time each step
-    #[command(args_override_self = true)]
+    #[command(args_override_self = true, before_help = CONNECT_EXAMPLES, mut_args = hiding(&NOT_FOR_CONNECT))]
     Connect(ConnectArgs),
 }
 
@@ -90,7 +130,7 @@ pub(crate) struct BwArgs {
 #[derive(clap::Args)]
 pub(crate) struct LatArgs {
     /// The operation
-    #[arg(long, default_value = "read")]
+    #[arg(long, default_value = "read", value_parser = crate::cli::values::single_operations())]
     pub(super) op: Op,
 
     /// Bytes in a message
@@ -142,7 +182,7 @@ pub(crate) struct GatherArgs {
     #[arg(long, value_name = "BYTES", default_value = "256M", value_parser = parse_number::<u64>)]
     pub(super) region_size: u64,
 
-    /// Put the region on pages of 2M
+    /// Put the region on pages of 2M, which must be reserved, as in /sys/kernel/mm/hugepages
     #[arg(long)]
     pub(super) huge_pages: bool,
 
@@ -162,7 +202,9 @@ pub(crate) struct GatherArgs {
     #[arg(long, value_name = "N", default_value = "1", value_parser = parse_number::<u64>)]
     pub(super) seed: u64,
 
-    /// Further passive ends to send to at the same time as -s, each from a worker of its own
+    /// Further passive ends, on the same port, to send to at the same time as -s
+    ///
+    /// Each has a worker of its own.
     #[arg(long, value_name = "HOSTS", value_delimiter = ',', conflicts_with_all = ["to", "from", "hdr_log", "report_cpu"])]
     pub(super) peers: Vec<String>,
 
@@ -214,11 +256,15 @@ pub(super) struct FabricArgs {
     #[arg(long, value_name = "ADDRESSES", value_delimiter = ',', value_parser = address)]
     pub(super) from: Vec<IpAddr>,
 
-    /// Check all data; writes are read back for that
+    /// Check all data
+    ///
+    /// Writes are read back for that, so the figures are not the best that the fabric can do.
     #[arg(short, long)]
     pub(super) verify: bool,
 
     /// Type of service, 0 to 255, as an RDS run's [default: the connection manager's]
+    ///
+    /// On RoCE that default need not be 0.
     #[arg(short = 'Q', long, value_name = "TOS", value_parser = parse_number::<u8>)]
     pub(super) tos: Option<u8>,
 
