@@ -8,12 +8,13 @@ use super::host::HostSurvey;
 use super::modules::ModuleState;
 use super::ping::Ping;
 use super::tables::HostTables;
-use crate::output::aligned;
+use crate::output::table::Table;
 use crate::record::connections::TcpPathState;
 use crate::sys::rds::{Connection, MessageEntry};
 use crate::text::{plural, printable};
 use crate::units::{show_bytes, show_duration};
 
+const LABEL_WIDTH: usize = 12;
 const MOST_ADDRESSES: usize = 10;
 const MOST_CONNECTIONS: usize = 5;
 const MOST_MESSAGES: usize = 20;
@@ -34,7 +35,7 @@ pub(crate) fn draw(findings: &Survey) -> String {
 }
 
 fn labelled(label: &str, text: impl std::fmt::Display) -> String {
-    format!("{label:<12} {text}")
+    Table::of_labels(LABEL_WIDTH).line(&[label, &text.to_string()])
 }
 
 fn host(host: &HostSurvey) -> Vec<String> {
@@ -69,18 +70,16 @@ fn addresses(all: &[AddressSurvey]) -> Vec<String> {
     let mut shown: Vec<&AddressSurvey> = all.iter().collect();
     shown.sort_by_key(|address| address.rank());
     shown.truncate(MOST_ADDRESSES);
-    let Some(width) = shown.iter().map(|it| it.address.to_string().len().max(11)).max() else {
-        return vec![];
-    };
-    let row = |address: &str, transport: &str, [rdma, async_send, tos, reset]: [&str; 4]| {
-        format!("{address:<width$}  {transport:<12}  {rdma:<4}  {async_send:<10}  {tos:<3}  {reset}")
-    };
     let cell = |ability: &Ability| ability.how.unwrap_or(if ability.ok { "yes" } else { "no" });
-    let mut lines = vec![row("address", "transport", ["RDMA", "async", "TOS", "reset"])];
-    lines.extend(shown.iter().map(|it| {
-        let cells = it.abilities.as_ref().map_or(["-"; 4], |abilities| abilities.all().map(cell));
-        row(&it.address.to_string(), it.transport.unwrap_or("none"), cells)
-    }));
+    let row = |it: &&AddressSurvey| {
+        let [rdma, async_send, tos, reset] =
+            it.abilities.as_ref().map_or(["-"; 4], |abilities| abilities.all().map(cell));
+        [&it.address.to_string(), it.transport.unwrap_or("none"), rdma, async_send, tos, reset]
+            .map(String::from)
+    };
+    let headings = ["address", "transport", "RDMA", "async", "TOS", "reset"];
+    let mut lines =
+        Table::with_headings(&headings, headings.len()).lines(&Vec::from_iter(shown.iter().map(row)));
     lines.extend(left_out(all.len(), MOST_ADDRESSES));
     lines
 }
@@ -89,7 +88,8 @@ fn connections(all: &[Connection]) -> Vec<String> {
     let up = all.iter().filter(|connection| connection.connected).count();
     let count = if all.is_empty() { "none".into() } else { format!("{up} up, {} down", all.len() - up) };
     let row = |Connection { local, peer, transport, tos, connected }: &Connection| {
-        format!("{:<4}  {local} to {peer}, {transport}, TOS {tos}", if *connected { "up" } else { "down" })
+        let state = if *connected { "up" } else { "down" };
+        Table::of_labels("down ".len()).line(&[state, &format!("{local} to {peer}, {transport}, TOS {tos}")])
     };
     let rows = all.iter().take(MOST_CONNECTIONS).map(row).chain(left_out(all.len(), MOST_CONNECTIONS));
     [labelled("connections", count)].into_iter().chain(rows.map(|row| labelled("", row))).collect()
@@ -196,7 +196,7 @@ fn table<const N: usize>(
     names: usize,
     rows: impl Iterator<Item = [String; N]>,
 ) -> Vec<String> {
-    let lines = aligned::lines(headings, names, rows.collect());
+    let lines = Table::with_headings(&headings, names).lines(&Vec::from_iter(rows));
     let title = format!("The kernel's {title}:{}", if lines.is_empty() { " none" } else { "" });
     [title].into_iter().chain(lines.iter().map(|line| format!("  {line}"))).collect()
 }

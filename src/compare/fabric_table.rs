@@ -1,15 +1,17 @@
 //! The table in which `compare` gives the cost of RDS over the fabric.
 
 use super::fabric::{FabricCosts, HEADINGS, NAMES, TITLE};
-use super::markdown::{self, Align, code};
+use super::markdown::{self, code};
 use super::table::Style;
-use crate::output::aligned;
 use crate::output::page::TextPage;
+use crate::output::table::{Align, Table};
 
 pub(crate) fn table(costs: &FabricCosts, style: Style) -> String {
     let rows = costs.rows.iter().cloned();
     match style {
-        Style::Plain => format!("{TITLE}:\n{}", aligned::lines(HEADINGS, NAMES, rows.collect()).join("\n")),
+        Style::Plain => {
+            format!("{TITLE}:\n{}", Table::with_headings(&HEADINGS, NAMES).lines(&costs.rows).join("\n"))
+        }
         Style::Markdown => {
             let columns =
                 std::array::from_fn(|at| (HEADINGS[at], if at < NAMES { Align::Left } else { Align::Right }));

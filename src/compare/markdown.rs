@@ -1,5 +1,6 @@
 //! The little Markdown that `compare` writes. Text from a file goes through [`code`], and stays text.
 
+use crate::output::table::Align;
 use crate::text::printable;
 
 /// Writes `text` as code spans, in which nothing is markup, a link or a mention. A bar would end a
@@ -11,12 +12,6 @@ pub(crate) fn code(text: &str) -> String {
         if part.is_empty() { String::new() } else { format!("{fence}{pad}{part}{pad}{fence}") }
     };
     Vec::from_iter(printable(text).split('|').map(span)).join("\\|")
-}
-
-#[derive(Clone, Copy)]
-pub(crate) enum Align {
-    Left,
-    Right,
 }
 
 pub(crate) fn table<const N: usize>(

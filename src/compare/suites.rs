@@ -1,15 +1,15 @@
 //! `compare` for the results of `suite`: the tests whose result differs between two kernels.
 
 use super::gates::Objection;
-use super::markdown::Align;
 use super::table::{Style, headings, legend};
 use super::{markdown, warn};
 use crate::failure::{Failure, Result};
+use crate::output::table::{Align, Table};
 use crate::record::test::TestCounts;
 use crate::results::ResultFile;
 use crate::results::run::{RecordedRun, RunEnding};
 use crate::results::suite::{TestChange, TestHistory};
-use crate::text::{plural, printable, say};
+use crate::text::{plural, say};
 
 /// Prints the changes, and adds what `--fail-on-regression` makes of them to the `objections`.
 pub(crate) fn run(files: &[ResultFile; 2], style: Style, objections: &mut Vec<Objection>) -> Result<()> {
@@ -82,14 +82,12 @@ fn print(changes: &[TestChange], [before, after]: &[String; 2], style: Style) {
         let rows = changes.iter().map(|change| change.row().map(|cell| markdown::code(&cell)));
         return say(format_args!("\n{}", markdown::table(columns, rows).trim_end()));
     }
-    let mut rows = vec![["test", before, after, "", ""].map(String::from)];
-    rows.extend(changes.iter().map(|change| change.row().map(|cell| printable(&cell))));
-    let [w0, w1, w2] = std::array::from_fn(|column| {
-        rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0).min(200)
-    });
-    say("");
-    for [name, before, after, kind, remark] in &rows {
-        let separator = if remark.is_empty() { "" } else { ": " };
-        say(format!("{name:w0$}  {before:w1$}  {after:w2$}  {kind}{separator}{remark}").trim_end());
-    }
+    let row = |change: &TestChange| {
+        let [name, before, after, kind, remark] = change.row();
+        [name, before, after, if remark.is_empty() { kind } else { format!("{kind}: {remark}") }]
+    };
+    let headings = ["test", before, after, ""];
+    let lines =
+        Table::with_headings(&headings, headings.len()).lines(&Vec::from_iter(changes.iter().map(row)));
+    say(format_args!("\n{}", lines.join("\n")));
 }

@@ -1,8 +1,9 @@
 //! What `compare` found: as text that fits a commit message, or as Markdown for a review.
 
 use super::assessment::{Assessment, Row};
-use super::markdown::{self, Align, code};
+use super::markdown::{self, code};
 use crate::output::page::{TextPage, WIDTH, columns};
+use crate::output::table::{Align, Column, Table};
 use crate::results::ResultFile;
 use crate::results::metric::Metric;
 use crate::text::printable;
@@ -10,7 +11,6 @@ use crate::text::printable;
 const NO_RUN: &str = "no sound run to compare";
 /// The heading of a file's column may reach over the columns beside it, up to this width.
 const WIDEST_HEADING: usize = 28;
-const GAP: &str = "  ";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Style {
@@ -63,40 +63,32 @@ fn labelled(label: &str, text: &str, style: Style) -> String {
     page.finish()
 }
 
-fn cells(Row { change, .. }: &Row) -> [String; 5] {
+fn cells(Row { change, verdict }: &Row) -> [String; 6] {
     let [before, after] = change.show_means();
     let metric = change.metric;
     // The longest name would leave too little room for the verdict.
     let name = if metric == Metric::CorrectedP99 { metric.name().into() } else { metric.full_name() };
-    [name, before, after, change.show_percent(), change.show_half_width()]
+    [name, before, after, change.show_percent(), change.show_half_width(), verdict.words().into()]
 }
 
 /// Gives the name of each section a line of its own, which leaves room for its figures within [`WIDTH`].
 fn plain(assessment: &Assessment, [old_heading, new_heading]: &[String; 2]) -> String {
+    const OLD: usize = 1;
+    const NEW: usize = 2;
+    const INTERVAL: usize = 4;
+    let words = || Column::left("");
+    let figure = || Column::right("");
+    let mut table = Table::new([words(), figure(), figure(), figure(), figure().after_gap(1), words()]);
     // The cells are made once to be measured and again to be written, since a large mesh has too many to keep.
-    let mut widths = [0; 5];
-    let mut verdict_width = 0;
-    for (_, row) in assessment.rows() {
-        for (width, cell) in widths.iter_mut().zip(cells(row)) {
-            *width = columns(&cell).min(WIDTH).max(*width);
-        }
-        verdict_width = row.verdict.words().len().max(verdict_width);
-    }
-    let [name_width, mut old_width, mut new_width, percent_width, interval_width] = widths;
-    let change_width = percent_width + if interval_width > 0 { 1 + interval_width } else { 0 };
-    let used = name_width + old_width + new_width + change_width + verdict_width + 4 * GAP.len();
+    assessment.rows().for_each(|(_, row)| table.fit(&cells(row)));
     // The first heading may reach over the names, and the second takes what room is left.
-    let old_growth = columns(old_heading).saturating_sub(name_width + GAP.len() + old_width);
-    let old_growth = old_growth.min(WIDTH.saturating_sub(used));
-    old_width += old_growth;
-    new_width += columns(new_heading).saturating_sub(new_width).min(WIDTH.saturating_sub(used + old_growth));
+    let room = |table: &Table| WIDTH.saturating_sub(table.width_of_first(usize::MAX));
+    table.widen(OLD, columns(old_heading).saturating_sub(table.width_of_first(OLD + 1)).min(room(&table)));
+    table.widen(NEW, columns(new_heading).saturating_sub(table.column_width(NEW)).min(room(&table)));
 
     let mut page = TextPage::default();
-    let old_end = name_width + GAP.len() + old_width;
-    let change_heading = if columns(new_heading) <= new_width { "change" } else { "" };
-    page.line(&format!(
-        "{old_heading:>old_end$}{GAP}{new_heading:>new_width$}{GAP}{change_heading:>percent_width$}"
-    ));
+    let change_heading = if columns(new_heading) <= table.column_width(NEW) { "change" } else { "" };
+    page.line(&table.line(&["", old_heading, new_heading, change_heading]));
     for (index, section) in assessment.sections.iter().enumerate() {
         if index > 0 {
             page.gap();
@@ -105,18 +97,10 @@ fn plain(assessment: &Assessment, [old_heading, new_heading]: &[String; 2]) -> S
         if section.rows.is_empty() {
             page.line(NO_RUN);
         }
-        for row in &section.rows {
-            let [name, old, new, percent, interval] = cells(row);
-            let change = format!("{percent:>percent_width$} {interval:>interval_width$}");
-            page.line(&format!(
-                "{name:name_width$}{GAP}{old:>old_width$}{GAP}{new:>new_width$}{GAP}{:change_width$}{GAP}{}",
-                change.trim_end(),
-                row.verdict.words()
-            ));
-        }
+        section.rows.iter().for_each(|row| page.line(&table.line(&cells(row))));
     }
     page.gap();
-    if interval_width > 0 {
+    if table.column_width(INTERVAL) > 0 {
         page.line("Figures are means of the runs, and ± is the 95% interval of the change.");
     }
     page.line(&assessment.conclusion());

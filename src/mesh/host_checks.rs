@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::verdict::{Conclusion, Remark};
 use crate::failure::{Failure, Result};
-use crate::output::aligned;
+use crate::output::table::Table;
 use crate::record::details::MeshTotals;
 use crate::record::mesh::{CheckedHost, Difference, Findings, Grade};
 use crate::record::system::System;
@@ -242,7 +242,7 @@ pub(crate) fn table(
     };
     let [transport, kernel, driver, firmware, mtu, speed] = COLUMNS;
     let headings = ["host", "rail", "address", "ready", transport, kernel, driver, firmware, mtu, speed];
-    aligned::lines(headings, headings.len(), answers.iter().map(row).collect())
+    Table::with_headings(&headings, headings.len()).lines(&Vec::from_iter(answers.iter().map(row)))
 }
 
 #[cfg(test)]

@@ -1,12 +1,16 @@
 //! The links of a mesh as matrices of text.
 
+use std::fmt::Display;
+
 use super::schedule::Pattern;
-use crate::results::mesh::{Link, Mark, Mesh};
+use crate::output::table::{Column, Table};
+use crate::results::mesh::{Link, Mesh};
 use crate::results::metric::Metric::{self, Rate, Throughput};
 use crate::text::printable;
 
 const MOST_WITH_FIGURES: usize = 16;
 const MOST_WITH_MARKS: usize = 128;
+const CELL_WIDTH: usize = 7;
 
 /// Returns groups of lines.
 pub(crate) fn draw(mesh: &Mesh, pattern: Pattern) -> Vec<Vec<String>> {
@@ -32,7 +36,7 @@ fn matrices(mesh: &Mesh, pattern: Pattern) -> Vec<Vec<String>> {
     parts
 }
 
-/// A cell is eight columns wide, and holds the figure and then its mark.
+/// A cell holds the figure and then its mark.
 fn cell(link: Option<&Link>, metric: Metric) -> String {
     let figure = match link.map(|link| link.figure(metric)) {
         None => "-".into(),
@@ -40,13 +44,7 @@ fn cell(link: Option<&Link>, metric: Metric) -> String {
         Some(Some(speed)) if metric.more_is_better() => short(speed),
         Some(Some(time)) => metric.unit().show(time).replace(' ', ""),
     };
-    let mark = match link.and_then(|link| link.mark(metric)) {
-        Some(Mark::Failed) => 'X',
-        Some(Mark::Outlier) => '!',
-        Some(Mark::Degraded) => '*',
-        None => ' ',
-    };
-    format!(" {figure:>6}{mark}")
+    format!("{figure}{}", link.and_then(|link| link.mark(metric)).unwrap_or(' '))
 }
 
 /// Shows a rate in at most six characters.
@@ -62,25 +60,31 @@ fn short(rate: f64) -> String {
     }
 }
 
-/// The numbered names that begin the rows, all equally wide.
-fn row_labels(mesh: &Mesh) -> Vec<String> {
-    let digits = mesh.hosts.len().to_string().len();
-    let width = mesh.hosts.iter().map(String::len).max().unwrap_or(0);
-    mesh.hosts.iter().zip(1..).map(|(name, number)| format!("{number:digits$} {name:width$} ")).collect()
+/// A table whose rows begin with a host's number and name.
+fn table_of_hosts(mut cells: Vec<Column>) -> Table {
+    cells[0] = cells[0].clone().after_gap(2);
+    Table::new([Column::right(""), Column::left("").after_gap(1)].into_iter().chain(cells))
+}
+
+fn row_of_host(mesh: &Mesh, host: usize, cells: impl IntoIterator<Item = String>) -> Vec<String> {
+    [(host + 1).to_string(), mesh.hosts[host].clone()].into_iter().chain(cells).collect()
+}
+
+/// The space after its heading stands above the marks.
+fn figure_column(heading: impl Display) -> Column {
+    Column::right(&format!("{heading} ")).at_least(CELL_WIDTH).after_gap(1)
 }
 
 fn grid(
     mesh: &Mesh,
     title: &str,
-    heading: fn(usize) -> String,
+    column: fn(usize) -> Column,
     cell: impl Fn(Option<&Link>) -> String,
 ) -> Vec<String> {
-    let names = row_labels(mesh);
-    let top = " ".repeat(names[0].len()) + &String::from_iter((1..=names.len()).map(heading));
-    let row = |(from, name): (usize, &String)| {
-        name.clone() + &String::from_iter((0..names.len()).map(|to| cell(mesh.between(from, to))))
-    };
-    [title.into(), top].into_iter().chain(names.iter().enumerate().map(row)).collect()
+    let hosts = 0..mesh.hosts.len();
+    let row = |from| row_of_host(mesh, from, hosts.clone().map(|to| cell(mesh.between(from, to))));
+    let table = table_of_hosts(hosts.clone().map(|host| column(host + 1)).collect());
+    [title.into()].into_iter().chain(table.lines(&Vec::from_iter(hosts.clone().map(row)))).collect()
 }
 
 fn figures(mesh: &Mesh, metric: Metric) -> Vec<String> {
@@ -89,7 +93,7 @@ fn figures(mesh: &Mesh, metric: Metric) -> Vec<String> {
         Throughput => "bytes a second",
         _ => "p99 round trip",
     };
-    grid(mesh, title, |number| format!("{number:7} "), |link| cell(link, metric))
+    grid(mesh, title, figure_column, |link| cell(link, metric))
 }
 
 fn marks(mesh: &Mesh) -> Vec<String> {
@@ -100,26 +104,22 @@ fn marks(mesh: &Mesh) -> Vec<String> {
         Some(Link { degraded: true, .. }) => "!".into(),
         Some(_) => ".".into(),
     };
-    grid(mesh, title, |number| (number % 10).to_string(), symbol)
+    grid(mesh, title, |number| Column::right(&(number % 10).to_string()).after_gap(0), symbol)
 }
 
 fn incast(mesh: &Mesh, speed: Metric) -> Vec<String> {
-    let names = row_labels(mesh);
-    let blank = " ".repeat(names[0].len());
-    let row = |(from, name): (usize, &String)| {
-        format!("{name}{}{}", cell(mesh.between(from, 0), speed), cell(mesh.between(from, 0), Metric::P99))
-    };
-    let total = short(mesh.sorted(speed).iter().sum());
+    let row = |from| row_of_host(mesh, from, [speed, Metric::P99].map(|it| cell(mesh.between(from, 0), it)));
+    let mut rows = Vec::from_iter((1..mesh.hosts.len()).map(row));
+    rows.push(vec![String::new(), "all".into(), short(mesh.sorted(speed).iter().sum()) + " "]);
     let unit = if speed == Throughput { "bytes/s" } else { "req/s" };
-    let mut lines = vec![format!("to {}", mesh.hosts[0]), format!("{blank}{unit:>7}     p99")];
-    lines.extend(names.iter().enumerate().skip(1).map(row));
-    lines.push(format!("{:1$}{total:>7}", "all", blank.len()));
-    lines
+    let table = table_of_hosts(vec![figure_column(unit), figure_column("p99")]);
+    [format!("to {}", mesh.hosts[0])].into_iter().chain(table.lines(&rows)).collect()
 }
 
 fn spread(mesh: &Mesh, metric: Metric) -> Option<String> {
     let all = mesh.sorted(metric);
     let [low, median, high] =
         [*all.first()?, all[all.len() / 2], *all.last()?].map(|it| metric.unit().show(it));
-    Some(format!("{:4} lowest {low}, median {median}, highest {high}", metric.name()))
+    let text = format!("lowest {low}, median {median}, highest {high}");
+    Some(Table::of_labels(Rate.name().len()).line(&[metric.name(), &text]))
 }

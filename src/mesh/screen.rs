@@ -11,7 +11,7 @@ pub(crate) fn draw(tables: Tables, Conclusion { remarks, details, .. }: &Conclus
     let remarks = remarks.iter().map(|Remark { grade, text }| match grade {
         Grade::Failed => format!("X {text}"),
         Grade::Degraded => format!("! {text}"),
-        Grade::Passed => text.clone(),
+        Grade::Passed | Grade::Incomplete => text.clone(),
     });
     let parts = [verdict.collect()].into_iter().chain(tables).chain([remarks.collect(), counts(details)]);
     let parts = Vec::from_iter(parts.filter(|lines| !lines.is_empty()));

@@ -315,5 +315,5 @@ X n3: all of its links are bad: with n0, broke
 #[test]
 fn a_large_mesh_gets_one_character_a_link() {
     let text = sample(20).screen();
-    assert!(text.contains("\n 1 n0   .!X................\n"), "{text}");
+    assert!(text.contains("\n 1 n0    .!X................\n"), "{text}");
 }

@@ -1,6 +1,7 @@
 //! The table that ends the runs of `--alone`.
 
-use super::{Raw, Sink, aligned};
+use super::table::Table;
+use super::{Raw, Sink};
 use crate::failure::Result;
 use crate::record::{Record, Start};
 use crate::results::flow_costs::{FlowCosts, HEADINGS, TITLE};
@@ -17,7 +18,7 @@ pub(crate) struct CostTable {
 
 /// There are no lines unless some flow has run both alone and with the others.
 pub(crate) fn lines(costs: &FlowCosts) -> Vec<String> {
-    aligned::lines(HEADINGS, NAMES, costs.rows())
+    Table::with_headings(&HEADINGS, NAMES).lines(&costs.rows())
 }
 
 impl Sink for CostTable {

@@ -1,7 +1,6 @@
 //! Renders what happens in a run. Every output is a [`Sink`] fed the same few records, so a new
 //! format is one new file.
 
-pub(crate) mod aligned;
 pub(crate) mod cost_table;
 pub(crate) mod details;
 pub(crate) mod evidence;
@@ -11,15 +10,15 @@ mod file_identity;
 pub(crate) mod hdr_log;
 pub(crate) mod jsonl;
 pub(crate) mod junit;
-pub(crate) mod latency_causes;
+mod last_line;
 mod measured;
 pub(crate) mod notices;
 pub(crate) mod page;
 pub(crate) mod progress;
 pub(crate) mod shell;
-
 pub(crate) mod so_far;
 pub(crate) mod sweep_table;
+pub(crate) mod table;
 pub(crate) mod tap;
 pub(crate) mod test_lines;
 

@@ -1,7 +1,6 @@
 //! Events as lines of text. Outages go to stdout: runs under a reset loop are meant to pass, and
 //! scripts take anything on stderr for failure.
 
-use super::latency_causes::outlier_reason;
 use super::{Layout, Raw, Sink};
 use crate::failure::Result;
 use crate::record::kernel_log::KernelEvent;
@@ -70,5 +69,15 @@ impl Notices {
             }
             _ => {}
         }
+    }
+}
+
+/// What follows the sentence of an outlier that a shortage of CPU explains. It is empty for any other event.
+pub(crate) fn outlier_reason(event: &EventKind) -> String {
+    match event {
+        EventKind::Outlier { cause: Some(host), shortage: Some(shortage), .. } => {
+            format!(", while a task on {} {}", host.words(), shortage.words())
+        }
+        _ => String::new(),
     }
 }

@@ -1,4 +1,6 @@
-//! Lines of plain text. Whatever is put in, no line is wider than [`WIDTH`] or can steer a terminal.
+//! Lines of plain text. Prose is wrapped at [`WIDTH`], and no line can steer a terminal.
+
+use unicode_width::UnicodeWidthChar;
 
 use crate::text::printable;
 
@@ -50,6 +52,24 @@ impl TextPage {
         }
     }
 
+    /// Writes a field for each line of each text.
+    pub(crate) fn fields(&mut self, facts: impl IntoIterator<Item = (&'static str, String)>) {
+        for (label, text) in facts {
+            text.lines().for_each(|line| self.field(label, line));
+        }
+    }
+
+    /// Writes one line however long it is, for what is searched for, given to a program or pasted into a shell.
+    pub(crate) fn verbatim(&mut self, lead: &str, text: &str) {
+        self.text += format!("{lead}{}", printable(text)).trim_end();
+        self.text.push('\n');
+    }
+
+    /// Quotes lines of a kernel's log.
+    pub(crate) fn log<'a>(&mut self, lines: impl IntoIterator<Item = &'a str>) {
+        lines.into_iter().for_each(|line| self.verbatim("  | ", line));
+    }
+
     /// Writes the first `most` texts as items, and says how many more there are.
     pub(crate) fn items(&mut self, texts: impl IntoIterator<Item = impl AsRef<str>>, most: usize) {
         let mut texts = texts.into_iter();
@@ -76,10 +96,9 @@ impl TextPage {
     }
 }
 
-/// The most columns that `text` can take. No character before the Hangul block is wide, and all
-/// from there on are taken to be.
+/// The columns that `text` takes on a terminal.
 pub(crate) fn columns(text: &str) -> usize {
-    text.chars().map(|character| if character < '\u{1100}' { 1 } else { 2 }).sum()
+    text.chars().filter_map(UnicodeWidthChar::width).sum()
 }
 
 /// Returns the length in bytes of as much of `text` as fits in `width` columns.

@@ -6,6 +6,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::progress::ProgressLine;
+use super::table::{Column, Table, figure};
 use super::{Raw, Sink};
 use crate::failure::Result;
 use crate::record::flow::{ALONE, TOTAL};
@@ -87,21 +88,30 @@ impl SweepTable {
         self.rows[at].add(summary);
     }
 
+    fn table(&self, point: &Fields) -> Table {
+        let keys = point.keys().map(|key| Column::right(key).at_least(8));
+        let flow = self.flow_width.map_or(Column::left(""), |width| Column::left("flow").at_least(width));
+        let mut figures = vec![Column::right("rate/s").at_least(10), Column::right("MiB/s").at_least(9)];
+        figures.extend(["min us", "p50 us", "p99 us", "max us"].map(|name| Column::right(name).at_least(8)));
+        if self.repeats != Repeats::ONCE {
+            figures.extend(["spread", "95% +-"].map(|name| Column::right(name).at_least(7)));
+        }
+        Table::new(keys.chain([flow]).chain(figures))
+    }
+
     fn show_rows(&mut self, count: usize) {
-        let cell = |key: &str, text: &str| format!("{text:>0$} ", key.len().max(9));
-        let flow_cell = |name: &str| self.flow_width.map_or(String::new(), |width| format!("{name:width$} "));
-        for mut row in self.rows.drain(..count) {
+        for mut row in Vec::from_iter(self.rows.drain(..count)) {
             row.point.retain(|key, _| key != ALONE);
+            let table = self.table(&row.point);
             if !std::mem::replace(&mut self.heading_shown, true) {
-                let keys: String = row.point.keys().map(|key| cell(key, key)).collect();
-                let spread = if self.repeats == Repeats::ONCE { "" } else { "   spread   95% +-" };
-                say(format_args!(
-                    "{keys}{}     rate/s      MiB/s    min us    p50 us    p99 us    max us{spread}",
-                    flow_cell("flow")
-                ));
+                say(table.heading());
             }
-            let values: String =
-                row.point.iter().map(|(key, value)| cell(key, &fields::show(value))).collect();
+            let show = |flow: &str, figures: &Row, remarks: &str| {
+                let mut cells = Vec::from_iter(row.point.values().map(fields::show));
+                cells.push(if self.flow_width.is_some() { flow.into() } else { String::new() });
+                cells.extend(figures.figures().unwrap_or_default());
+                say(table.line(&cells) + &printable(remarks));
+            };
             let remarks = match row.search {
                 Some(step) if !row.is_broken => row.search_remark(step),
                 _ => row.remarks(self.repeats),
@@ -112,11 +122,9 @@ impl SweepTable {
                 several => (TOTAL, several),
             };
             for (name, flow) in others.iter().filter(|_| !row.sound.is_empty()) {
-                let figures = flow.figures().unwrap_or_default();
-                say(format_args!("{values}{}{figures}{}", flow_cell(name), flow.pace_remark()));
+                show(name, flow, flow.pace_remark());
             }
-            let values = values + &flow_cell(last);
-            say(format_args!("{values}{}{}", row.figures().unwrap_or_default(), printable(&remarks)));
+            show(last, &row, &remarks);
         }
     }
 }
@@ -136,7 +144,7 @@ impl Row {
     }
 
     /// Figures are means over the repeats, except min and max. A paced run shows its corrected latency.
-    fn figures(&self) -> Option<String> {
+    fn figures(&self) -> Option<Vec<String>> {
         let sample =
             |of: fn(&Traffic) -> Option<f64>| Sample::of(&Vec::from_iter(self.sound.iter().filter_map(of)));
         fn rtt(run: &Traffic) -> &Latency {
@@ -150,11 +158,12 @@ impl Row {
             sample(|run| rtt(run).p99).map(|sample| sample.mean),
             self.sound.iter().filter_map(|run| rtt(run).max).reduce(f64::max),
         ];
-        let times =
-            times.map(|time| time.map_or(format!(" {:>9}", "-"), |time| format!(" {time:9.1}"))).concat();
-        let spread =
-            rate.precision().map(|half| format!(" {:7.1}% {half:7.1}", 100.0 * rate.deviation() / rate.mean));
-        Some(format!("{:11.0} {throughput:10.2}{times}{}", rate.mean, spread.unwrap_or_default()))
+        let mut cells = vec![figure(Some(rate.mean), 0), figure(Some(throughput), 2)];
+        cells.extend(times.map(|time| figure(time, 1)));
+        if let Some(half) = rate.precision() {
+            cells.extend([format!("{:.1}%", 100.0 * rate.deviation() / rate.mean), format!("{half:.1}")]);
+        }
+        Some(cells)
     }
 
     fn pace_remark(&self) -> &'static str {

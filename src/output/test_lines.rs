@@ -1,12 +1,16 @@
 //! The suite's output for people: a line for each test, and the account of each failure.
 
-use super::{Raw, Sink, evidence};
+use super::table::Table;
+use super::{Raw, Sink, evidence, facts};
 use crate::failure::Result;
-use crate::record::test::{FailureReason, PLANNED, TestRecord, TestResult};
-use crate::record::{Event, EventKind, Host, Record, Start, Summary};
+use crate::record::test::{PLANNED, TestRecord, TestResult};
+use crate::record::{Event, EventKind, Record, Start, Summary};
 use crate::text::{plural, printable, say, warn};
 
 const BRIEF_LINES: usize = 40;
+const LEFT_OUT: &str = "[for the rest, use --output FILE and 'rds-stress report --text FILE']";
+const LABEL_WIDTH: usize = 9;
+const RESULT_WIDTH: usize = 5;
 
 #[derive(Default)]
 pub(crate) struct TestLines {
@@ -45,7 +49,7 @@ impl TestLines {
                 format!(" ({:.2} s): {}", test.seconds, test.seen.as_deref().unwrap_or_default())
             }
         };
-        say(printable(&format!("{:5} {}{remark}", test.word(), test.name)));
+        say(Table::of_labels(RESULT_WIDTH).line(&[test.word(), &format!("{}{remark}", test.name)]));
         if test.result == TestResult::Fail {
             account(test, Detail::Brief).iter().for_each(|line| say(format_args!("      {line}")));
             if !self.failed.contains(&test.name) {
@@ -80,58 +84,39 @@ pub(super) fn heading(start: &Start) -> String {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Detail {
-    /// Only the beginning of the evidence and of the kernel's log, so that other results stay in sight.
+    /// Only a part of the evidence and of the kernel's log, so that other results stay in sight.
     Brief,
     Full,
 }
 
 /// What is known of a failure, as lines that are safe to print.
 pub(crate) fn account(test: &TestRecord, detail: Detail) -> Vec<String> {
-    let text = |text: &Option<String>| text.clone().unwrap_or_default();
-    let run = test.run.as_deref();
-    let parts = [
-        ("checks:", test.proves.clone()),
-        ("reason:", failure_reason(test)),
-        ("expected:", text(&test.expected)),
-        ("seen:", text(&test.seen)),
-        ("run:", run.map(describe_run).unwrap_or_default()),
-        (
-            "evidence:",
-            run.map(|run| evidence::text(&evidence::ends_of(run, &Host::default()))).unwrap_or_default(),
-        ),
-        ("kernel:", Vec::from_iter(test.kernel_lines()).join("\n")),
-        ("repeat:", text(&test.command)),
+    let verbatim = [
+        ("evidence", evidence::of_test(test)),
+        ("kernel", kernel_lines(test, detail).join("\n")),
+        ("repeat", test.command.clone().unwrap_or_default()),
     ];
+    let table = Table::of_labels(LABEL_WIDTH);
     let mut account = Vec::new();
-    for (label, text) in parts {
+    for (label, text) in facts::of_failed_test(test).into_iter().chain(verbatim) {
         let mut lines = Vec::from_iter(text.lines());
         if detail == Detail::Brief && lines.len() > BRIEF_LINES {
-            lines.splice(
-                BRIEF_LINES..,
-                ["[for the rest, use --output FILE and 'rds-stress report --text FILE']"],
-            );
+            lines.splice(BRIEF_LINES.., [LEFT_OUT]);
         }
-        let labelled = [label].into_iter().chain(std::iter::repeat("")).zip(lines);
-        account.extend(labelled.map(|(label, line)| printable(format!("{label:9} {line}").trim_end())));
+        let label = format!("{label}:");
+        let labelled = [label.as_str()].into_iter().chain(std::iter::repeat("")).zip(lines);
+        account.extend(labelled.map(|(label, line)| table.line(&[label, line])));
     }
     account
 }
 
-/// It is empty in the records of a release that stored none.
-pub(crate) fn failure_reason(test: &TestRecord) -> String {
-    let words = test.failure.map(FailureReason::words).unwrap_or_default();
-    if test.listed && test.result == TestResult::Fail {
-        format!("{words}, which --expect-fail does not excuse")
-    } else {
-        words.into()
+/// Earlier messages must not push the kernel's first report out of a brief account.
+fn kernel_lines(test: &TestRecord, detail: Detail) -> Vec<&str> {
+    let mut lines = test.kernel_lines();
+    let opening = test.kernel_log.as_ref().and_then(|log| log.reports.first()?.lines.first());
+    let before = lines.iter().position(|line| opening.is_some_and(|opening| opening == line));
+    if let Some(before @ 1..) = before.filter(|_| detail == Detail::Brief && lines.len() > BRIEF_LINES) {
+        lines.splice(..before, ["[earlier messages are left out]"]);
     }
-}
-
-fn describe_run(run: &Summary) -> String {
-    let (sent, answered) = (plural(run.totals.requests_sent, "request"), run.totals.acks_received);
-    let resets = plural(run.resets, "reset");
-    let figures =
-        format!("{sent} sent and {answered} answered in {:.2} s, with {resets}", run.traffic.seconds);
-    let findings = run.warnings.iter().filter(|warning| warning.is_finding());
-    findings.fold(figures, |text, finding| format!("{text}\n{finding}"))
+    lines
 }

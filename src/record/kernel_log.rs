@@ -1,6 +1,7 @@
 //! What results say about the kernel log (docs/json.md). These are stored formats, so every
 //! enum also reads the values that a later release may add.
 
+use std::collections::HashSet;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -205,6 +206,34 @@ impl KernelLog {
     pub fn all_reports(&self) -> impl Iterator<Item = &KernelReport> {
         self.reports.iter().chain(&self.failed_allocations)
     }
+
+    /// The messages and the lines of the reports together, as `dmesg` would print them.
+    pub(crate) fn lines_in_order(&self) -> Vec<&str> {
+        merge_lines(self.all_reports().flat_map(|report| &report.lines), &self.lines)
+    }
+}
+
+/// Puts the lines of reports and the `messages` in order. A message that a report has too is given once.
+pub(crate) fn merge_lines<'a>(
+    of_reports: impl IntoIterator<Item = &'a String>,
+    messages: &'a [String],
+) -> Vec<&'a str> {
+    let of_reports = Vec::from_iter(of_reports);
+    let known = HashSet::<&String>::from_iter(of_reports.iter().copied());
+    in_order(of_reports.into_iter().chain(messages.iter().filter(|line| !known.contains(line))))
+}
+
+/// Sorts lines by the time in brackets that begins them. A line without one stays with the line before it.
+pub(crate) fn in_order<'a>(lines: impl IntoIterator<Item = &'a String>) -> Vec<&'a str> {
+    let time_of = |line: &str| line.strip_prefix('[')?.split_once(']')?.0.trim().parse::<f64>().ok();
+    let mut latest = 0.0;
+    let mut timed = Vec::new();
+    for line in lines {
+        latest = time_of(line).unwrap_or(latest);
+        timed.push((latest, line.as_str()));
+    }
+    timed.sort_by(|one, next| one.0.total_cmp(&next.0));
+    timed.into_iter().map(|(_, line)| line).collect()
 }
 
 impl KernelWarning {

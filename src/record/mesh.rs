@@ -2,10 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// What a link, a mesh or a file comes to, from the best to the worst.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Grade {
     Passed,
+    /// Nothing went wrong, but not everything was measured. A mesh then stores no verdict.
+    Incomplete,
     /// Every run passed, but a link, a rail or a host is worse than the rest.
     Degraded,
     /// A run failed or missed a gate.
@@ -16,6 +19,7 @@ impl Grade {
     pub fn word(self) -> &'static str {
         match self {
             Self::Passed => "passed",
+            Self::Incomplete => "incomplete",
             Self::Degraded => "degraded",
             Self::Failed => "failed",
         }

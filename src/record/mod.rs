@@ -194,6 +194,26 @@ pub struct Latency {
     pub max: Option<f64>,
 }
 
+pub(crate) struct Percentile {
+    pub percent: f64,
+    pub micros: Option<f64>,
+    /// With this many samples, ten lie above it.
+    pub needs: u64,
+}
+
+impl Latency {
+    pub(crate) fn percentiles(&self) -> [Percentile; 5] {
+        let all = [
+            (50.0, self.p50, 20),
+            (90.0, self.p90, 100),
+            (99.0, self.p99, 1_000),
+            (99.9, self.p99_9, 10_000),
+            (99.99, self.p99_99, 100_000),
+        ];
+        all.map(|(percent, micros, needs)| Percentile { percent, micros, needs })
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Event {
     #[serde(flatten)]

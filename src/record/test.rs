@@ -139,11 +139,9 @@ impl TestRecord {
         self.seen.as_deref().or(self.flaky.as_deref()).or(self.reason.as_deref())
     }
 
-    /// The kernel's reports during the test, and then its messages.
-    pub fn kernel_lines(&self) -> impl Iterator<Item = &str> {
-        let logs = self.kernel_log.iter();
-        logs.flat_map(|log| log.reports.iter().flat_map(|report| &report.lines).chain(&log.lines))
-            .map(String::as_str)
+    /// What the kernel logged during the test.
+    pub fn kernel_lines(&self) -> Vec<&str> {
+        self.kernel_log.as_ref().map(KernelLog::lines_in_order).unwrap_or_default()
     }
 }
 

@@ -35,6 +35,11 @@ pub enum Warning {
         percentile: f64,
         needed: u64,
     },
+    GateOnFewSamples {
+        samples: u64,
+        percentile: f64,
+        needed: u64,
+    },
     RateVaried {
         percent: f64,
         cause: Option<Diagnosis>,
@@ -152,6 +157,10 @@ impl fmt::Display for Warning {
             }
             Self::FewSamples { samples, percentile, needed } => (
                 format!("too few round trips ({samples}) for p{percentile} and above, which takes {needed}"),
+                "run for longer",
+            ),
+            Self::GateOnFewSamples { samples, percentile, needed } => (
+                format!("--max-rtt p{percentile} was judged by {samples} round trips, and takes {needed}"),
                 "run for longer",
             ),
             Self::RateVaried { percent, cause } => (

@@ -102,16 +102,6 @@ pub(crate) struct LinkFigures {
     pub p99: Option<f64>,
 }
 
-/// What a cell of a matrix says besides its figure.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Mark {
-    Failed,
-    /// The link is degraded, and this figure shows it.
-    Outlier,
-    /// The link is degraded, but by other evidence than this figure.
-    Degraded,
-}
-
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Link {
     pub figures: LinkFigures,
@@ -217,20 +207,35 @@ impl Link {
         }
     }
 
-    /// A mark that one figure has earned does not go on the other.
-    pub(crate) fn mark(&self, metric: Metric) -> Option<Mark> {
-        let shows_in = |more_is_better: bool| {
-            self.symptoms.iter().any(|symptom| match symptom.kind {
-                SymptomKind::LowRate | SymptomKind::ShortOfCpu => more_is_better,
-                SymptomKind::HighP99 | SymptomKind::Delay => !more_is_better,
-                _ => false,
-            })
-        };
-        match metric.more_is_better() {
-            _ if self.failed => Some(Mark::Failed),
-            this if shows_in(this) => Some(Mark::Outlier),
-            this => (self.degraded && !shows_in(!this)).then_some(Mark::Degraded),
+    /// The grade of one cell of a matrix. What one figure shows does not count against the other.
+    pub(crate) fn grade(&self, metric: Metric) -> Grade {
+        let shows_in_other = self.shows_symptom(!metric.more_is_better());
+        if self.failed {
+            Grade::Failed
+        } else if self.shows_symptom(metric.more_is_better()) || (self.degraded && !shows_in_other) {
+            Grade::Degraded
+        } else {
+            Grade::Passed
         }
+    }
+
+    /// The sign of that grade. It is `*` where other evidence than this figure shows the link to be degraded.
+    pub(crate) fn mark(&self, metric: Metric) -> Option<char> {
+        match self.grade(metric) {
+            Grade::Failed => Some('X'),
+            Grade::Degraded if self.shows_symptom(metric.more_is_better()) => Some('!'),
+            Grade::Degraded => Some('*'),
+            Grade::Passed | Grade::Incomplete => None,
+        }
+    }
+
+    /// Whether a symptom shows in the link's speed, or else in its latency.
+    fn shows_symptom(&self, in_speed: bool) -> bool {
+        self.symptoms.iter().any(|symptom| match symptom.kind {
+            SymptomKind::LowRate | SymptomKind::ShortOfCpu => in_speed,
+            SymptomKind::HighP99 | SymptomKind::Delay => !in_speed,
+            _ => false,
+        })
     }
 
     pub(crate) fn add_outlier(&mut self, outlier: &OutlyingLink) {

@@ -12,6 +12,7 @@ use crate::failure::{Failure, FailureKind, Result, Status};
 use crate::host::kernel_log::LogWatcher;
 use crate::output::Raw;
 use crate::output::progress::ProgressLine;
+use crate::output::table::Table;
 use crate::output::tap::Tap;
 use crate::output::test_lines::TestLines;
 use crate::record::test::{FailureReason, PLANNED, SUITE, TEARDOWN, TestCounts, TestRecord, TestResult};
@@ -56,12 +57,13 @@ pub(crate) fn list(selection: &Selection, outputs: &SuiteOutputs) -> Result<()> 
     if tests.is_empty() {
         return Err(no_test_chosen());
     }
-    let width = tests.iter().map(|test| test.name.len()).max().unwrap_or_default();
+    let mut table = Table::with_headings(&["", ""], 2);
+    tests.iter().for_each(|test| table.fit(&[&test.name]));
     for SuiteTest { name, case, .. } in &tests {
         if outputs.records.json {
             say(json!({"type": "listed_test", "name": name, "proves": case.proves}));
         } else {
-            say(format_args!("{name:width$}  {}", case.proves));
+            say(table.line(&[name.as_str(), case.proves]));
         }
     }
     Ok(())

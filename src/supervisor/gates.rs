@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::Preferences;
 use crate::failure::{Failure, FailureKind, Result};
 use crate::record::flow::about_flow;
-use crate::record::{Summary, Traffic};
+use crate::record::{Summary, Traffic, Warning};
 use crate::stats::Counts;
 use crate::text::plural;
 use crate::units::{parse_duration_in, show_duration};
@@ -48,12 +48,15 @@ impl Preferences {
         let mut missed = Vec::new();
         if summary.flows.is_empty() {
             missed = self.gates.check_traffic(&summary.traffic, &counts[0]);
+            summary.warnings.extend(self.gates.doubts(&summary.traffic));
         }
         for (flow, counts) in summary.flows.iter_mut().zip(counts) {
             let gates = self.flow_gates.get(&flow.name).unwrap_or(&self.gates);
             flow.missed_gates = gates.check_traffic(&flow.traffic, counts);
+            flow.warnings.extend(gates.doubts(&flow.traffic));
             missed.extend(flow.missed_gates.iter().map(|gate| about_flow(Some(&flow.name), gate)));
         }
+        summary.copy_warnings_of_flows();
         missed.extend(self.gates.check_connections(summary));
         if missed.is_empty() {
             Ok(())
@@ -94,6 +97,21 @@ impl Gates {
             }
         }
         missed
+    }
+
+    /// A gate on a percentile says little unless ten round trips lie above that percentile.
+    fn doubts(&self, traffic: &Traffic) -> Vec<Warning> {
+        let samples = traffic.rtt_us.samples;
+        let percentiles = self.max_rtt.iter().map(|gate| gate.percent).filter(|percent| *percent < 100.0);
+        let doubt = |percentile: f64| {
+            let needed = (10.0 * 100.0 / (100.0 - percentile)).round() as u64;
+            (1..needed).contains(&samples).then_some(Warning::GateOnFewSamples {
+                samples,
+                percentile,
+                needed,
+            })
+        };
+        percentiles.filter_map(doubt).collect()
     }
 
     /// The ends share their connection, and either may see more of its trouble, so the worse view counts.

@@ -113,10 +113,8 @@ fn add_warnings(summary: &mut Summary, profile: &Profile, rates: Running) {
         warnings.push(Warning::CountNotReached { sent: traffic.totals.requests_sent, count });
     }
     let samples = traffic.rtt_us.samples;
-    let needs = [(50.0, 20), (90.0, 100), (99.0, 1_000), (99.9, 10_000), (99.99, 100_000)];
-    if let Some((percentile, needed)) = needs.into_iter().find(|(_, needed)| (1..*needed).contains(&samples))
-    {
-        warnings.push(Warning::FewSamples { samples, percentile, needed });
+    if let Some(first) = traffic.rtt_us.percentiles().iter().find(|it| (1..it.needs).contains(&samples)) {
+        warnings.push(Warning::FewSamples { samples, percentile: first.percent, needed: first.needs });
     }
     if let Some(variation) = rates.variation().filter(|variation| *variation > 0.1 && !profile.poisson) {
         warnings.push(Warning::RateVaried { percent: 100.0 * variation, cause: None });

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use super::crossover::{self, Contest};
-use super::table::{MIB, bandwidth, cell};
+use super::table::{MIB, bandwidth};
 use crate::failure::Result;
+use crate::output::table::{Column, Table, figure};
 use crate::output::{Raw, Sink};
 use crate::record::Record;
 use crate::record::details::GatherStages;
@@ -68,24 +69,36 @@ fn mean(runs: &[GatherRun], method: Method, figure: fn(&GatherRun) -> f64) -> Op
 
 impl GatherTable {
     pub(crate) fn table(&self) -> Vec<String> {
-        let mut lines = vec![
-            format!("{:16}{:>51}{:>51}", "", "zero-copy, ns per message", "copy-out, ns per message"),
-            format!("records     size{0}{0}", "      MiB/s      wait      copy      list      post"),
-        ];
+        let mut rows = Vec::new();
         for (Series { peer, records }, sizes) in self.points.borrow().iter() {
             for (size, runs) in sizes {
                 let figures = [Method::ZeroCopy, Method::CopyOut].map(|method| {
-                    let stage = |figure| cell(mean(runs, method, figure), 10, 0);
-                    cell(mean(runs, method, |run| run.bytes_per_second / MIB), 11, 2)
-                        + &stage(|run| run.stages.wait_ns)
-                        + &stage(|run| run.stages.copy_ns)
-                        + &stage(|run| run.stages.list_ns)
-                        + &stage(|run| run.stages.post_ns)
+                    let stage = |of| figure(mean(runs, method, of), 0);
+                    [
+                        figure(mean(runs, method, |run| run.bytes_per_second / MIB), 2),
+                        stage(|run| run.stages.wait_ns),
+                        stage(|run| run.stages.copy_ns),
+                        stage(|run| run.stages.list_ns),
+                        stage(|run| run.stages.post_ns),
+                    ]
                 });
-                lines.push(format!("{records:7}{size:9}{}{peer}", figures.concat()));
+                let names = [records.to_string(), size.to_string()];
+                rows.push([&names[..], &figures.concat(), &[peer.trim_start().into()]].concat());
             }
         }
-        if lines.len() > 2 { lines } else { Vec::new() }
+        if rows.is_empty() {
+            return Vec::new();
+        }
+        let of_method = ["MiB/s", "wait", "copy", "list", "post"];
+        let headings = [&["records", "size"][..], &of_method, &of_method].concat();
+        let figures = headings.iter().map(|heading| Column::right(heading).at_least(8));
+        let mut table = Table::new(figures.chain([Column::left("")]));
+        rows.iter().for_each(|row| table.fit(row));
+        // The title of a method ends with its last column.
+        let titles =
+            ["zero-copy, ns per message", "copy-out, ns per message"].map(|title| ["", "", "", "", title]);
+        let titles = table.line(&[&["", ""][..], &titles.concat()].concat());
+        [titles].into_iter().chain(table.lines(&rows)).collect()
     }
 
     /// A sentence for each number of records at which both methods ran.
@@ -100,5 +113,27 @@ impl GatherTable {
             Some(format!("{}{peer}: {crossing}", plural((*records).into(), "record")))
         });
         sentences.collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_method_has_its_title_above_its_own_columns() {
+        let run =
+            GatherRun { method: Method::CopyOut, bytes_per_second: MIB, stages: GatherStages::default() };
+        let table = GatherTable::default();
+        let series = Series { peer: " to b".into(), records: 4 };
+        table.points.borrow_mut().entry(series).or_default().insert(100, vec![run]);
+        let [titles, headings, row] = &table.table()[..] else { panic!("expected one row") };
+        assert_eq!(
+            titles.find("message").map(|at| at + "message".len()),
+            headings.find("post").map(|at| at + 4)
+        );
+        assert_eq!(titles.len(), headings.len());
+        assert_eq!(Vec::from_iter(row.split_whitespace()).join(" "), "4 100 - - - - - 1.00 0 0 0 0 to b");
+        assert_eq!(row.len(), headings.len() + "  to b".len());
     }
 }

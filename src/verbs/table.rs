@@ -2,6 +2,7 @@
 
 use super::plan::{Kind, Plan};
 use crate::failure::Result;
+use crate::output::table::{Column, Table, figure};
 use crate::output::{Layout, Raw, Sink};
 use crate::record::details::{Bandwidth, ByteRate, Connections, Datagrams, GatherStages};
 use crate::record::{Details, Record, Role, Traffic};
@@ -67,17 +68,38 @@ pub(super) fn bandwidth(details: &Option<Details>) -> Option<&Bandwidth> {
 }
 
 impl VerbsTable {
-    fn row(&mut self, name: &str, traffic: &Traffic, figures: Option<&Bandwidth>) {
-        if !std::mem::replace(&mut self.has_heading, true) {
-            let times = if self.shows_latency { "    min us    p50 us    p99 us    max us" } else { "" };
-            let since = if self.kind == Some(Kind::Bw) { "  since start" } else { "" };
-            say(format_args!("{:<22}{:>11}{:>11}{times}{since}", "seconds", "ops/s", "MiB/s"));
+    fn table(&self) -> Table {
+        let mut columns = vec![Column::left("seconds").at_least(22)];
+        columns.extend(["ops/s", "MiB/s"].map(|name| Column::right(name).at_least(9)));
+        if self.kind == Some(Kind::Bw) {
+            columns.push(Column::right("since start").at_least(0));
         }
-        let rtt = &traffic.rtt_us;
-        let times = [rtt.min, rtt.p50, rtt.p99, rtt.max].map(|time| cell(time, 10, 1)).concat();
-        let times = if self.shows_latency { times.as_str() } else { "" };
-        let since = figures.map(|figures| since_start(&figures.total)).unwrap_or_default();
-        say(format_args!("{name:<22}{:11.0}{:11.2}{times}{since}", traffic.rate, traffic.throughput() / MIB));
+        if self.shows_latency {
+            columns
+                .extend(["min us", "p50 us", "p99 us", "max us"].map(|name| Column::right(name).at_least(8)));
+        }
+        Table::new(columns)
+    }
+
+    fn row(&mut self, name: &str, traffic: &Traffic, figures: Option<&Bandwidth>) {
+        let table = self.table();
+        if !std::mem::replace(&mut self.has_heading, true) {
+            say(table.heading());
+        }
+        let mut cells =
+            vec![name.into(), figure(Some(traffic.rate), 0), figure(Some(traffic.throughput() / MIB), 2)];
+        if self.shows_latency {
+            let rtt = &traffic.rtt_us;
+            cells.extend([rtt.min, rtt.p50, rtt.p99, rtt.max].map(|time| figure(time, 1)));
+        } else {
+            cells.extend(figures.map(|figures| since_start(&figures.total)));
+        }
+        say(table.line(&cells));
+        // A part of the traffic has an indented row.
+        let part = |name: &str, rate: &ByteRate| {
+            let now = figure(Some(rate.bytes_per_second / MIB), 2);
+            say(table.line(&[format!("  {name}"), String::new(), now, since_start(rate)]));
+        };
         let Some(Bandwidth { devices, queue_pairs, spread, spread_since_start, .. }) = figures else {
             return;
         };
@@ -112,29 +134,22 @@ impl VerbsTable {
     }
 }
 
-/// An indented row for a part of the traffic.
-fn part(name: &str, rate: &ByteRate) {
-    let now = cell(Some(rate.bytes_per_second / MIB), 11, 2);
-    say(format_args!("  {:<31}{now}{}", printable(name), since_start(rate)));
-}
-
 fn since_start(rate: &ByteRate) -> String {
-    rate.bytes_per_second_since_start.map(|rate| cell(Some(rate / MIB), 13, 2)).unwrap_or_default()
-}
-
-pub(super) fn cell(value: Option<f64>, width: usize, decimals: usize) -> String {
-    let text = value.map_or("-".into(), |value| format!("{value:.decimals$}"));
-    format!(" {text:>0$}", width - 1)
+    rate.bytes_per_second_since_start.map(|rate| figure(Some(rate / MIB), 2)).unwrap_or_default()
 }
 
 fn show_steps(Connections { connections, failed, first_failure, total_ms, steps }: &Connections) {
-    say("step                  done    total ms      min us   median us      max us   us / conn");
+    let mut rows = Vec::new();
     for step in steps {
-        let times =
-            [step.min_us, step.median_us, step.max_us, step.per_connection_us].map(|time| cell(time, 12, 1));
-        say(format_args!("{:<18} {:7} {:11.2}{}", step.step, step.done, step.total_ms, times.concat()));
+        let mut row = vec![step.step.to_string(), step.done.to_string(), figure(Some(step.total_ms), 2)];
+        row.extend(
+            [step.min_us, step.median_us, step.max_us, step.per_connection_us].map(|time| figure(time, 1)),
+        );
+        rows.push(row);
     }
-    say(format_args!("{:<26} {total_ms:11.2}", "all steps"));
+    rows.push(vec!["all steps".into(), String::new(), figure(Some(*total_ms), 2)]);
+    let headings = ["step", "done", "total ms", "min us", "median us", "max us", "us / conn"];
+    Table::with_headings(&headings, 1).lines(&rows).iter().for_each(say);
     if let Some(first) = first_failure {
         say(format_args!("{failed} of {connections} failed; the first: {}", printable(first)));
     }

@@ -43,6 +43,48 @@ fn the_c_tools_options_give_its_lines_and_one_that_names_the_transport() {
     }
 }
 
+/// The lines after the table, without the doubts that a busy machine can cause.
+fn closing_lines(output: &Output) -> Vec<&str> {
+    let after = output.stdout.lines().skip_while(|line| !line.ends_with("(average)")).skip(1);
+    after.filter(|line| !line.starts_with("warning:") && !line.starts_with("outages:")).collect()
+}
+
+#[test]
+fn a_healthy_run_ends_with_the_percentiles_that_it_can_tell_and_its_verdict() {
+    for (options, figures, verdict) in [
+        ("--count 5", "min max", "5 requests answered; headers and order verified, data not (-v)"),
+        (
+            "--count 1000 -v",
+            "min p50 p90 p99 max",
+            "1,000 requests answered; headers, order and data verified",
+        ),
+    ] {
+        let run = local(options);
+        let [percentiles, last] = closing_lines(run.is_healthy())[..] else { panic!("{run}") };
+        let names = percentiles.strip_prefix("rtt us:").unwrap().split_whitespace().step_by(2);
+        assert_eq!(Vec::from_iter(names).join(" "), figures);
+        assert_eq!(last, format!("passed on soft (no kernel RDS): {verdict}"));
+        assert!(run.stdout.trim_end().ends_with(last) && !run.stdout.contains("too few"), "{run}");
+    }
+    local("--count 5 --show-latency").is_healthy().prints("p99.99").prints("too few").prints("\nthe peer\n");
+}
+
+#[test]
+fn a_gate_on_a_percentile_that_the_run_cannot_tell_is_doubted() {
+    let run = local("--count 100 --max-rtt p90=100s --max-rtt p99.9=100s --max-rtt max=100s");
+    run.is_healthy().prints("--max-rtt p99.9 was judged by 100 round trips, and takes 10000");
+    assert_eq!(run.stdout.matches("was judged by").count(), 1, "{run}");
+}
+
+#[test]
+fn the_last_line_claims_only_what_was_verified() {
+    let failed = local("--count 100 --keep-going --inject duplicate=1");
+    let last = failed.exits(1).prints("found here:").stdout.lines().last().unwrap();
+    assert!(last.starts_with("failed on soft") && !last.contains("verified"), "{failed}");
+    local("--count 100 --min-rate 1g").exits(4).prints("\nmissed a gate on soft");
+    crate::flows::local("", &["a: -v", "b: -t 1"]).is_healthy().prints("data only in a\n");
+}
+
 #[test]
 fn tsks_and_average_are_each_on_one_line_whatever_else_is_shown() {
     let shown = "--show-latency --per-task --show-histogram";

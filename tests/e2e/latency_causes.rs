@@ -75,8 +75,11 @@ fn only_the_flow_that_asks_has_a_breakdown_and_both_reports_show_it() {
     let file = folder.path().join("run.jsonl").display().to_string();
     let live = flows::local(&format!("--output {file}"), &[BULK, &format!("{SMALL} --breakdown")]);
     let (bulk, small) = live.is_healthy().stdout.split_once("\nflow small\n").unwrap();
-    assert!(bulk.contains("cpu wait:  at peer") && !bulk.contains("parts us:"), "{live}");
-    assert!(small.contains("cpu wait:  here") && small.contains("turn-round"), "{live}");
+    assert!(!bulk.contains("turn-round") && small.contains("turn-round"), "{live}");
     run(&format!("report --text {file}")).is_healthy().prints("slowest 1%  round trip").prints("CPU wait");
-    run(&format!("report -o - {file}")).is_healthy().prints("flow small: parts in us").prints("CPU wait");
+    run(&format!("report -o - {file}"))
+        .is_healthy()
+        .prints("This end, flow small")
+        .prints("turn-round")
+        .prints("CPU wait");
 }

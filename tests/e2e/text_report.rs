@@ -6,12 +6,13 @@ use serde_json::{Value, json};
 
 use crate::support::run;
 
-/// Returns the account of a file, which must fit a mail whatever the file holds.
+/// Returns the account of a file, whose prose must fit a mail whatever the file holds.
 fn account_of(path: &str) -> String {
     let output = run(&format!("report --text {path}"));
     output.exits(0);
     for line in output.stdout.lines() {
-        assert!(line.len() <= 72 || !line.is_ascii() && line.chars().count() <= 72, "too wide: {line}");
+        let is_verbatim = line.starts_with("  | ") || line.starts_with("  rds-stress -");
+        assert!(is_verbatim || line.chars().count() <= 72, "too wide: {line}");
         assert!(!line.contains(char::is_control) && !line.ends_with(' '), "{line:?}");
     }
     output.stdout
@@ -162,6 +163,30 @@ fn a_report_of_the_kernel_is_quoted_once_with_or_without_evidence() {
 }
 
 #[test]
+fn the_log_is_in_order_and_neither_it_nor_a_command_is_wrapped() {
+    let oops = format!("[   10.000001] Modules linked in:{}", " rds_tcp".repeat(20));
+    let log = [
+        "[    9.000000] before",
+        &oops,
+        "[   10.000002] rds: during",
+        "[   10.000003] end",
+        "[  100.0] after",
+    ];
+    let kernel_log =
+        json!({"watched": true, "lines": [log[0], log[2], log[4]], "reports": [{"lines": log[1..4]}]});
+    let command = format!("rds-stress --only {}", "a/b/c ".repeat(20).trim_end());
+    let test = json!({"type": "test", "name": "a/b/c", "result": "fail", "command": command, "kernel_log": kernel_log});
+    let suite = account(&[json!({"type": "start", "test": "suite"}), test, json!({"type": "summary"})]);
+    assert!(suite.contains(&format!("\n  {command}\n")), "{suite}");
+    let plain = account(&[start(), json!({"type": "summary", "seconds": 1, "kernel_log": kernel_log})]);
+    let mut summary = duplicate();
+    summary["evidence"][0]["kernel_log"] = json!([log[0], log[4], log[1], log[2], log[3]]);
+    for text in [suite, plain, account(&[start(), summary])] {
+        assert_eq!(Vec::from_iter(text.lines().filter_map(|line| line.strip_prefix("  | "))), log, "{text}");
+    }
+}
+
+#[test]
 fn the_page_has_the_command_the_hosts_and_the_evidence() {
     let mut summary = duplicate();
     summary["evidence"][0]["kernel_log"] = json!(["<script>"]);
@@ -169,7 +194,8 @@ fn the_page_has_the_command_the_hosts_and_the_evidence() {
     run(&format!("report {} -o -", file.path().display()))
         .prints("rds-stress -s 192.0.2.2 -t 2")
         .prints("net.rds.max_unacked_packets=8")
-        .prints("<details><summary>Evidence</summary>")
+        .prints("open><summary>Evidence</summary>")
+        .prints("<details class=\"more\"><summary>all options</summary>")
         .prints("| &lt;script&gt;<br>");
 }
 

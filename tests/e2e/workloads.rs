@@ -104,7 +104,7 @@ fn a_local_run_says_first_which_transport_it_took() {
         "{unasked}"
     );
     let asked = local("--count 100");
-    assert!(asked.is_healthy().prints("p99.9").stdout.lines().next().unwrap().contains("soft"), "{asked}");
+    assert!(asked.is_healthy().prints("p90").stdout.lines().next().unwrap().contains("soft"), "{asked}");
 }
 
 #[test]

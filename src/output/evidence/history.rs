@@ -5,6 +5,7 @@
 use super::occurrence::{Occurrence, PairEnd};
 use crate::output::facts::joined;
 use crate::output::page::{TextPage, WIDTH};
+use crate::output::table::Table;
 use crate::record::evidence::{Action, Evidence, HistoryEntry, MessageType};
 
 const COLUMN: usize = (WIDTH - 2) / 2;
@@ -86,7 +87,7 @@ pub(crate) fn write(page: &mut TextPage, occurrence: &Occurrence) {
 }
 
 fn write_cells(page: &mut TextPage, left: &str, right: &str) {
-    page.line(&format!("{left:COLUMN$.COLUMN$} |{right:.COLUMN$}"));
+    page.line(&Table::of_labels(COLUMN).line(&[format!("{left:.COLUMN$}"), format!("|{right:.COLUMN$}")]));
 }
 
 fn title(PairEnd { end, task, port, .. }: &PairEnd) -> String {

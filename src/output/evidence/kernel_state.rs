@@ -4,6 +4,7 @@ use super::occurrence::PairEnd;
 use crate::output::facts::{counts, joined};
 use crate::output::page::TextPage;
 use crate::record::connections::{KernelTables, MessageQueue, TcpPathState};
+use crate::record::kernel_log::in_order;
 use crate::text::plural;
 
 const MOST_ROWS: usize = 16;
@@ -24,7 +25,7 @@ pub(crate) fn write(page: &mut TextPage, PairEnd { end, evidence, port, .. }: &P
     }
     if !evidence.kernel_log.is_empty() {
         page.line("Its log:");
-        evidence.kernel_log.iter().for_each(|line| page.hanging("  | ", line));
+        page.log(in_order(&evidence.kernel_log));
     }
 }
 

@@ -10,6 +10,7 @@ use std::fmt;
 pub(crate) use occurrence::Occurrence;
 
 use super::page::TextPage;
+use crate::record::test::TestRecord;
 use crate::record::{Host, Role, Summary};
 use crate::results::run::RecordedRun;
 use crate::text::plural;
@@ -45,10 +46,12 @@ impl fmt::Display for RunEnd<'_> {
     }
 }
 
-/// Returns the ends of a run of which only the active end's summary is known.
-pub(crate) fn ends_of<'a>(summary: &'a Summary, unknown: &'a Host) -> [RunEnd<'a>; 2] {
+/// Returns the evidence of the run that shows a test's failure. Only the active end's summary is known of it.
+pub(crate) fn of_test(test: &TestRecord) -> String {
+    let Some(summary) = test.run.as_deref() else { return String::new() };
+    let host = &Host::default();
     let ends = [(Role::Active, Some(summary)), (Role::Passive, summary.peer.as_deref())];
-    ends.map(|(role, summary)| RunEnd { role, host: unknown, summary })
+    text(&ends.map(|(role, summary)| RunEnd { role, host, summary }))
 }
 
 /// Returns the evidence by itself. It is empty if the ends have none.

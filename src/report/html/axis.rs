@@ -55,6 +55,7 @@ impl Axis {
         let (unit, name) = match seconds {
             14400.0.. => (3600.0, "h"),
             300.0.. => (60.0, "min"),
+            ..0.1 => (0.001, "ms"),
             _ => (1.0, "s"),
         };
         let step = round_step(seconds / unit / 6.0);

@@ -6,9 +6,9 @@ use std::ptr;
 use maud::{Markup, html};
 use serde_json::Value;
 
-use super::markup::{definitions, list};
-use super::verdict::Severity;
+use super::markup::{definitions, list, listed_facts};
 use super::{ShownFile, figures};
+use crate::output::facts::{self, Fact};
 use crate::record::flow::{ALONE, about_flow};
 use crate::record::{Fields, Host, Start, Warning};
 use crate::report::mail::command_line;
@@ -38,13 +38,15 @@ fn card(shown: &ShownFile, baseline: &str, differences: String) -> Markup {
     let is_alone = is_alone && shown.mesh.is_none();
     // The links of a mesh have the command lines that it made for them.
     let typed = runs.iter().find(|run| !mesh::is_link(&run.start) && !run.start.command_line.is_empty());
-    let causes = if verdict.severity == Severity::Passed { "doubts" } else { "trouble" };
-    html! { article class=(verdict.severity.class()) {
+    let causes = if verdict.grade == mesh::Grade::Passed { "doubts" } else { "trouble" };
+    html! { article class=(verdict.grade.word()) {
         header { h2 { (shown.name) } strong { (verdict.words) } }
+        @if runs.iter().any(|run| facts::is_soft(&run.start)) { p.caveat { (facts::SOFT_CAVEAT) } }
         (list("found", shown.file.searches.results.iter().map(|(_, result)| result.clone()), 100))
         (list(causes, verdict.causes.iter().cloned(), 12))
         (list("doubts", shown.file.notes.iter().cloned(), 12))
         (definitions(figures.iter().map(|(name, value)| (name.as_str(), value.clone()))))
+        @if let Some(start) = first_start(shown) { div.about { (definitions(circumstances(shown, start))) } }
         @if is_alone { (list("doubts", warnings.iter().cloned(), 12)) }
         @if let Some(run) = typed { p.options { (command_line(&run.start)) } }
         @if !differences.is_empty() { p.differs { "Differs from " (baseline) " in " code { (differences) } } }
@@ -59,11 +61,24 @@ fn card(shown: &ShownFile, baseline: &str, differences: String) -> Markup {
     } }
 }
 
+/// When and on what the file's runs were made.
+fn circumstances(shown: &ShownFile, start: &Start) -> Vec<Fact> {
+    let mut all = facts::of_start(start);
+    all.push(("transport", of_all_runs(shown, |run| run.start.transport.as_deref())));
+    all.push(("kernel", of_all_runs(shown, |run| run.start.local.kernel.as_deref())));
+    let other_kernel = |run: &RecordedRun| run.start.peer.kernel != run.start.local.kernel;
+    if shown.file.runs.iter().any(other_kernel) {
+        all.push(("peer's kernel", of_all_runs(shown, |run| run.start.peer.kernel.as_deref())));
+    }
+    all
+}
+
+fn of_all_runs(shown: &ShownFile, value: fn(&RecordedRun) -> Option<&str>) -> String {
+    Vec::from_iter(shown.file.runs.iter().filter_map(value).collect::<BTreeSet<_>>()).join(", ")
+}
+
 fn particulars(shown: &ShownFile, start: &Start) -> Markup {
     let runs = &shown.file.runs;
-    let all = |value: fn(&RecordedRun) -> Option<&str>| {
-        Vec::from_iter(runs.iter().filter_map(value).collect::<BTreeSet<_>>()).join(", ")
-    };
     let host = |host: &Host| {
         let parts =
             [host.name.as_deref(), Some(&host.address), host.kernel.as_deref(), host.version.as_deref()];
@@ -72,15 +87,13 @@ fn particulars(shown: &ShownFile, start: &Start) -> Markup {
     };
     let about = [
         ("file", shown.file.name.clone()),
-        ("test", all(|run| Some(&run.start.test))),
-        ("transport", all(|run| run.start.transport.as_deref())),
+        ("test", of_all_runs(shown, |run| Some(&run.start.test))),
         ("runs", runs.iter().filter(|run| !mesh::is_verdict(run)).count().to_string()),
-        ("started", start.time.0.clone()),
         ("local", host(&start.local)),
         ("peer", host(&start.peer)),
     ];
     html! {
-        (definitions(about))
+        (listed_facts(about))
         p.options { (fields::describe(shared_options(shown).filter(|(_, value)| !value.is_null()))) }
         @for (flow, options) in flows::own_options(start) {
             @let fixed = options.iter().filter(|(key, _)| !start.point.contains_key(&format!("{flow}.{key}")));

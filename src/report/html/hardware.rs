@@ -6,8 +6,8 @@ use maud::{Markup, html};
 
 use super::ShownFile;
 use super::markup::{definitions, list};
+use crate::output::facts::{Fact, of_host};
 use crate::record::Host;
-use crate::report::mail::host_facts;
 use crate::results::mesh;
 
 const MOST_KINDS: usize = 300;
@@ -15,7 +15,7 @@ const MOST_CHECKS: usize = 300;
 /// These facts are long, and are folded away.
 const SETTINGS: [&str; 2] = ["parameters", "sysctls"];
 
-type Facts = Vec<(&'static str, String)>;
+type Facts = Vec<Fact>;
 
 /// Hosts that are the same in every fact share an entry.
 #[derive(Default)]
@@ -27,7 +27,7 @@ struct Inventory {
 impl Inventory {
     fn add(&mut self, name: String, rails: &[&Host]) {
         let mut facts = Facts::new();
-        for fact in rails.iter().flat_map(|host| host_facts(host)) {
+        for fact in rails.iter().flat_map(|host| of_host(host)) {
             if fact.0 != "host" && !facts.contains(&fact) {
                 facts.push(fact);
             }

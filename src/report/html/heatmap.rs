@@ -4,7 +4,7 @@ use maud::{Markup, html};
 
 use super::markup::list;
 use crate::record::flow::about_flow;
-use crate::results::mesh::{Mark, Mesh};
+use crate::results::mesh::{Grade, Mesh};
 use crate::results::metric::Metric;
 
 /// How many times worse than the median a link is where each next colour begins.
@@ -69,13 +69,13 @@ fn matrix(mesh: &Mesh, hosts: &[usize], title: &str, metric: Metric) -> Markup {
         let value = link.figure(metric);
         let worse = value.map(|value| if metric.more_is_better() { median / value } else { value / median });
         let level = worse.map(|worse| STEPS.iter().filter(|step| worse >= **step).count());
-        let (class, mark) = match (link.mark(metric), level) {
-            (Some(Mark::Failed), _) => ("failed".into(), "×"),
-            (_, None) => (String::new(), "?"),
-            (Some(Mark::Outlier), Some(level)) => (format!("h{level} outlying"), "!"),
-            (Some(Mark::Degraded), Some(level)) => (format!("h{level} outlying"), "*"),
-            (None, Some(level)) => (format!("h{level}"), ""),
+        let class = match (link.grade(metric), level) {
+            (Grade::Failed, _) => "failed".into(),
+            (_, None) => String::new(),
+            (Grade::Degraded, Some(level)) => format!("h{level} outlying"),
+            (_, Some(level)) => format!("h{level}"),
         };
+        let mark = String::from_iter(link.mark(metric).or(value.is_none().then_some('?')));
         let figure = value.map(|value| metric.unit().show(value)).unwrap_or_default();
         let tip = format!("{} to {}: {figure} {}", mesh.hosts[from], mesh.hosts[to], link.remarks.join("; "));
         html! { td class=(class) title=(tip.trim()) { (mark) " " @if roomy { (figure) } } }
@@ -88,7 +88,7 @@ fn matrix(mesh: &Mesh, hosts: &[usize], title: &str, metric: Metric) -> Markup {
         } }
         ul.legend.swatches {
             @for (level, name) in LEGEND.iter().enumerate() { li class={ "h" (level) } { (name) } }
-            li.failed { "× failed" } li.outlying { "! degraded" } li.outlying { "* degraded, by other evidence" }
+            li.failed { "X failed" } li.outlying { "! degraded" } li.outlying { "* degraded, by other evidence" }
         }
     } }
 }

@@ -25,6 +25,25 @@ pub(crate) fn definitions<'a>(values: impl IntoIterator<Item = (&'a str, String)
     html! { dl { @for (name, value) in values { div { dt { (name) } dd { (value) } } } } }
 }
 
+/// Lists facts one under another, with their labels in a column.
+pub(crate) fn listed_facts<'a>(facts: impl IntoIterator<Item = (&'a str, String)>) -> Markup {
+    let facts = facts.into_iter().filter(|(_, text)| !text.is_empty());
+    html! { dl.facts { @for (label, text) in facts { dt { (label) } @for line in text.lines() { dd { (line) } } } } }
+}
+
+/// Shows lines as they are. The page spells out control characters, so an element ends each line.
+pub(crate) fn verbatim<'a>(title: &str, lines: impl IntoIterator<Item = &'a str>) -> Markup {
+    let mut lines = lines.into_iter().peekable();
+    html! { @if lines.peek().is_some() {
+        details.more open { summary { (title) } pre { @for line in lines { (line) br; } } }
+    } }
+}
+
+/// Evidence has columns of text, so its lines scroll on a narrow screen where others would wrap.
+pub(crate) fn evidence_block(text: &str) -> Markup {
+    html! { @if !text.is_empty() { div.evidence { (verbatim("Evidence", text.lines())) } } }
+}
+
 /// Draws a table whose first `names` columns are aligned left. Empty columns are left out.
 pub(crate) fn table(headings: &[&str], names: usize, rows: &[Vec<String>]) -> Markup {
     let used = Vec::from_iter((0..headings.len()).filter(|&at| rows.iter().any(|row| !row[at].is_empty())));

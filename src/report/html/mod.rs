@@ -108,6 +108,8 @@ pub(crate) fn page(results: &[ResultFile]) -> String {
     let files: Vec<ShownFile> = results.iter().map(|file| ShownFile::new(file, results)).collect();
     let tests: BTreeSet<&str> = files.iter().flat_map(ShownFile::measured).map(Point::test).collect();
     let [overlaid, one_by_one] = runs(&files);
+    let mut plain_runs = files.iter().flat_map(|file| &file.whole_runs).flat_map(|point| &point.runs);
+    let has_evidence = plain_runs.any(|run| !run.summary.evidence.is_empty());
     let body = html! {
         h1 { "rds-stress report" }
         (verdict::banner(&files))
@@ -116,6 +118,8 @@ pub(crate) fn page(results: &[ResultFile]) -> String {
             @if let Some(mesh) = &file.mesh { (section(&file.qualify("Mesh"), heatmap::draw(mesh))) }
         }
         @for file in &files { (section(&file.qualify("Tests"), suite::draw(file))) }
+        // What went wrong matters more than the figures.
+        @if has_evidence { (one_by_one) }
         (section("RDS and the fabric", fabric::draw(&files)))
         (section("Sweeps", html! { @for test in &tests { (sweep::draw(&files, test)) } }))
         // Several cards push everything down, and already give the main figures.
@@ -128,7 +132,7 @@ pub(crate) fn page(results: &[ResultFile]) -> String {
         }))
         @for file in &files { (section(&file.qualify("Checks"), hardware::checks(file))) }
         (section("Hosts", hardware::draw(&files)))
-        (one_by_one)
+        @if !has_evidence { (one_by_one) }
         footer {
             "Drawn by rds-stress " (env!("CARGO_PKG_VERSION")) ". With repeats, a figure is the mean of "
             "the runs and ± its 95% interval; a bar on a curve reaches from the lowest run to the highest. "
@@ -180,7 +184,7 @@ fn runs(files: &[ShownFile]) -> [Markup; 2] {
     let apart = html! {
         (section("Runs", html! {
             @for one in all.chunks(1).take(MOST_DETAILED) {
-                details open[all.len() == 1] {
+                details open[all.len() == 1 || one[0].run.outcome == RunEnding::Failed] {
                     summary { (one[0].name) ": " (one[0].run.outcome.words()) }
                     @if all.len() > 1 || plain.is_empty() || plain.len() > MOST_OVERLAID {
                         @for some in one[0].measured().chunks(MOST_OVERLAID) {

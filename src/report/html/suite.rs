@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use maud::{Markup, html};
 
 use super::ShownFile;
-use super::markup::table;
-use crate::output::test_lines::{Detail, account};
-use crate::record::test::{TestCounts, TestResult};
+use super::markup::{evidence_block, listed_facts, table, verbatim};
+use crate::output::{evidence, facts};
+use crate::record::test::TestResult;
 use crate::results::suite::{TestChange, TestHistory};
 
 const MOST_FAILURES: usize = 200;
@@ -19,12 +19,13 @@ pub(crate) fn draw(shown: &ShownFile) -> Markup {
     let mut failed = Vec::from_iter(tests.iter().filter(|test| test.has_failed()));
     failed.sort_by_key(|test| test.worst.result != TestResult::Fail);
     html! { @if !tests.is_empty() {
-        p { (TestCounts::of(shown.file.runs.iter().flat_map(|run| &run.tests))) }
         @for test in failed.iter().take(MOST_FAILURES) {
-            details open[test.worst.result == TestResult::Fail && failed.len() <= 5] {
+            details open[test.worst.result == TestResult::Fail] {
                 summary { span class=(class(test)) { (test) } " " (test.name()) }
-                // The page spells out control characters, so each line is an element of its own.
-                div.account { @for line in account(test.worst, Detail::Full) { div { (line) } } }
+                (listed_facts(facts::of_failed_test(test.worst)))
+                (verbatim("To repeat it", test.worst.command.as_deref()))
+                (verbatim("The kernel's log", test.worst.kernel_lines()))
+                (evidence_block(&evidence::of_test(test.worst)))
             }
         }
         (grid(&tests))
@@ -57,18 +58,17 @@ fn grid(tests: &[TestHistory]) -> Markup {
         row.insert(transport, test);
     }
     html! {
-        div.scroll { table.tests {
-            tr { th.name { "case" } @for transport in &transports { th { (transport) } } th.name { "what a pass proves" } }
+        table.tests {
+            tr { th.name { "case, and what a pass proves" } @for transport in &transports { th { (transport) } } }
             @for (group, case, proves) in cases.iter().take(MOST_CASES) { tr {
-                td.name { (group) "/" (case) }
+                td.name { (group) "/" (case) div.aside { (proves) } }
                 @for transport in &transports {
                     @if let Some(test) = cells[&(*group, *case)].get(transport) {
                         td class=(class(test)) title=[test.worst.remark()] { (test) }
                     } @else { td {} }
                 }
-                td.name.aside { (proves) }
             } }
-        } }
+        }
         @if cases.len() > MOST_CASES { p.aside { "The first " (MOST_CASES) " of " (cases.len()) " cases." } }
     }
 }

@@ -8,28 +8,8 @@ use crate::results::check::HostCheck;
 use crate::results::mesh::{self, Grade};
 use crate::results::run::{RecordedRun, RunEnding};
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Severity {
-    Passed,
-    /// Nothing went wrong, but not everything was measured.
-    Partial,
-    Degraded,
-    Failed,
-}
-
-impl Severity {
-    pub(crate) fn class(self) -> &'static str {
-        match self {
-            Self::Passed => "passed",
-            Self::Partial => "partial",
-            Self::Degraded => "degraded",
-            Self::Failed => "failed",
-        }
-    }
-}
-
 pub(crate) struct FileVerdict {
-    pub severity: Severity,
+    pub grade: Grade,
     /// Such as "passed", or "2 of 9 runs failed".
     pub words: String,
     /// The first is the cause, and the others add to it.
@@ -39,10 +19,10 @@ pub(crate) struct FileVerdict {
 impl FileVerdict {
     pub(crate) fn of(file: &ResultFile) -> Self {
         let outcome = file.outcome();
-        let severity = match outcome {
-            RunEnding::Passed => Severity::Passed,
-            RunEnding::Failed | RunEnding::Missed => Severity::Failed,
-            RunEnding::CutOff | RunEnding::Interrupted | RunEnding::Running => Severity::Partial,
+        let grade = match outcome {
+            RunEnding::Passed => Grade::Passed,
+            RunEnding::Failed | RunEnding::Missed => Grade::Failed,
+            RunEnding::CutOff | RunEnding::Interrupted | RunEnding::Running => Grade::Incomplete,
         };
         let of_mesh = mesh::verdict(&file.runs);
         let is_told =
@@ -57,7 +37,7 @@ impl FileVerdict {
             total @ 2.. if affected > 0 => format!("{affected} of {total} runs {}", outcome.words()),
             _ => outcome.words().into(),
         };
-        let mut verdict = Self { severity, words, causes };
+        let mut verdict = Self { grade, words, causes };
         if let Some(mesh) = of_mesh {
             verdict.take_in(mesh);
         }
@@ -66,18 +46,14 @@ impl FileVerdict {
 
     /// A mesh has the last word on its own runs, since it repeats those that it doubts.
     fn take_in(&mut self, mesh::Verdict { grade, headline, sentences }: mesh::Verdict) {
-        let severity = match grade {
-            Grade::Passed => Severity::Passed,
-            Grade::Degraded => Severity::Degraded,
-            Grade::Failed => Severity::Failed,
-        };
         // The sentence about one degraded place begins with the headline.
         let is_needed = grade == Grade::Failed || (grade == Grade::Degraded && sentences.len() != 1);
         let headline = is_needed.then_some(headline);
         let causes = headline.into_iter().chain(sentences);
         let is_judged_by_gate = grade == Grade::Degraded && self.causes.is_empty();
-        if severity >= self.severity || is_judged_by_gate {
-            (self.severity, self.words) = (severity, grade.word().into());
+        if grade >= self.grade || is_judged_by_gate {
+            self.grade = grade;
+            self.words = grade.word().into();
             self.causes.splice(..0, causes);
         } else {
             self.causes.extend(causes);
@@ -87,12 +63,12 @@ impl FileVerdict {
 
 /// A single file needs none, because its card comes first.
 pub(crate) fn banner(files: &[ShownFile]) -> Markup {
-    let worst = files.iter().rev().max_by_key(|file| file.verdict.severity).filter(|_| files.len() > 1);
+    let worst = files.iter().rev().max_by_key(|file| file.verdict.grade).filter(|_| files.len() > 1);
     html! { @if let Some(ShownFile { verdict, name, .. }) = worst {
-        @let troubled = files.iter().filter(|file| file.verdict.severity != Severity::Passed).count();
-        div class={ "banner " (verdict.severity.class()) } {
+        @let troubled = files.iter().filter(|file| file.verdict.grade != Grade::Passed).count();
+        div class={ "banner " (verdict.grade.word()) } {
             @if troubled == 0 { b { "All " (files.len()) " files passed" } } @else {
-                b { (troubled) " of " (files.len()) " files " (if verdict.severity == Severity::Degraded { "are not healthy" } else { "did not pass" }) }
+                b { (troubled) " of " (files.len()) " files " (if verdict.grade == Grade::Degraded { "are not healthy" } else { "did not pass" }) }
                 p { (name) ": " (verdict.causes.first().unwrap_or(&verdict.words)) }
             }
         }

@@ -1,7 +1,7 @@
 //! Result files as a plain-text account that can go to a mailing list as it is.
 //!
-//! The reader is taken to have nothing else. All text passes through [`TextPage`], which bounds its
-//! width and keeps text from files and peers harmless.
+//! The reader is taken to have nothing else. All text passes through [`TextPage`], which wraps
+//! prose and keeps text from files and peers harmless.
 
 mod costs;
 mod events;
@@ -11,11 +11,10 @@ mod suite;
 
 use std::collections::BTreeMap;
 
-pub(crate) use hosts::host_facts;
 pub(crate) use repeat::command_line;
 
 use crate::output::evidence::{self, Occurrence, RunEnd, synopsis};
-use crate::output::facts::joined;
+use crate::output::facts::{self, joined};
 use crate::output::page::TextPage;
 use crate::results::run::{FileFormat, RecordedRun, RunEnding};
 use crate::results::{MOST_TOLD_RUNS, ResultFile, TEXT_REPORT_OPENING, mesh};
@@ -116,10 +115,7 @@ fn write_runs(page: &mut TextPage, file: &ResultFile) {
             let is_named = |host: &mesh::HostHardware| degraded.iter().any(|ends| ends.contains(&host.login));
             for host in mesh::hardware(&file.runs).into_iter().filter(is_named).take(MOST_LISTED_RUNS) {
                 page.paragraph(&format!("The host {}:", host.login));
-                host.rails
-                    .into_iter()
-                    .flat_map(host_facts)
-                    .for_each(|(name, value)| page.field(name, &value));
+                page.fields(host.rails.into_iter().flat_map(facts::of_host));
             }
             return;
         }
@@ -175,7 +171,7 @@ fn write_verdict(page: &mut TextPage, run: &RecordedRun, ends: &[RunEnd; 2]) {
     {
         page.paragraph("The run injected faults of its own, with --inject.");
     }
-    if run.start.transport.as_deref() == Some("soft") {
-        page.paragraph("The soft transport is RDS in user space, so no kernel RDS was tested.");
+    if facts::is_soft(&run.start) {
+        page.paragraph(facts::SOFT_CAVEAT);
     }
 }

@@ -1,5 +1,6 @@
 //! How to repeat a run: the commands of its two ends, or else the options that were recorded.
 
+use crate::output::facts::is_soft;
 use crate::output::page::TextPage;
 use crate::output::shell;
 use crate::record::{Role, Start};
@@ -35,7 +36,7 @@ pub(crate) fn write(page: &mut TextPage, start: &Start) {
 fn write_command(page: &mut TextPage, lead: &str, words: &[String]) {
     page.paragraph(lead);
     page.gap();
-    shell::wrapped(words).iter().for_each(|line| page.line(line));
+    page.verbatim("  ", &shell::one_line(words));
 }
 
 fn write_options(page: &mut TextPage, lead: &str, start: &Start) {
@@ -76,10 +77,6 @@ fn control_port(start: &Start) -> Option<String> {
         _ => word.strip_prefix("--port=").or(word.strip_prefix("-p")).map(String::from),
     });
     start.options.get("port").map(fields::show).or(given)
-}
-
-fn is_soft(start: &Start) -> bool {
-    start.transport.as_deref() == Some("soft")
 }
 
 /// Whether the command line has an option, which may be cut down as far as `shortest`.

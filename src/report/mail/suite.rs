@@ -1,11 +1,8 @@
 //! The account of a suite: its counts, each failure with its evidence, and the host.
 
-use super::{MOST_LISTED_RUNS, host_facts};
-use crate::output::evidence::{self, Occurrence};
+use super::MOST_LISTED_RUNS;
 use crate::output::page::TextPage;
-use crate::output::shell;
-use crate::output::test_lines::failure_reason;
-use crate::record::Host;
+use crate::output::{evidence, facts};
 use crate::record::test::{TestCounts, TestRecord, TestResult};
 use crate::results::run::RecordedRun;
 
@@ -13,6 +10,9 @@ const MOST_TOLD_FAILURES: usize = 10;
 
 pub(crate) fn write(page: &mut TextPage, run: &RecordedRun) {
     page.paragraph(&format!("{}.", TestCounts::of(&run.tests)));
+    if facts::is_soft(&run.start) {
+        page.paragraph(facts::SOFT_CAVEAT);
+    }
     if run.outcome.lacks_summary() {
         let last = run.tests.last().map_or("its start", |test| &test.name);
         page.paragraph(&format!("The file ends after {last}, before the suite does."));
@@ -31,11 +31,13 @@ pub(crate) fn write(page: &mut TextPage, run: &RecordedRun) {
         page.items(flaky.map(|(name, seen)| format!("{name}: at first, {seen}")), MOST_LISTED_RUNS);
     }
     page.heading("On what");
-    page.field("started", &run.start.time.0);
-    page.field("label", run.start.label.as_deref().unwrap_or_default());
-    host_facts(&run.start.local).iter().for_each(|(name, value)| page.field(name, value));
+    page.fields(facts::of_start(&run.start));
+    page.fields(facts::of_host(&run.start.local));
     page.field("peer", &run.start.peer.address);
-    page.field("command", &shell::one_line(&run.start.command_line));
+    if !run.start.command_line.is_empty() {
+        page.paragraph("The command was:");
+        page.verbatim("  ", &super::command_line(&run.start));
+    }
     with(TestResult::Fail).take(MOST_TOLD_FAILURES).for_each(|test| write_failure(page, test));
     if with(TestResult::Fail).count() > MOST_TOLD_FAILURES {
         page.paragraph(&format!("Only the first {MOST_TOLD_FAILURES} failures are told in full."));
@@ -44,17 +46,16 @@ pub(crate) fn write(page: &mut TextPage, run: &RecordedRun) {
 
 fn write_failure(page: &mut TextPage, test: &TestRecord) {
     page.heading(&format!("FAILED, {}", test.name));
-    page.field("checks", &test.proves);
-    page.field("reason", &failure_reason(test));
-    for (name, text) in [("expected", &test.expected), ("seen", &test.seen), ("repeat", &test.command)] {
-        text.iter().flat_map(|text| text.lines()).for_each(|line| page.field(name, line));
+    page.fields(facts::of_failed_test(test));
+    if let Some(command) = &test.command {
+        page.paragraph("To repeat it:");
+        page.verbatim("  ", command);
     }
-    let mut logged = test.kernel_lines().peekable();
-    if logged.peek().is_some() {
+    let logged = test.kernel_lines();
+    if !logged.is_empty() {
         page.paragraph("The kernel logged meanwhile:");
-        logged.for_each(|line| page.hanging("  | ", line));
+        page.log(logged);
     }
-    if let Some(summary) = &test.run {
-        evidence::write(page, &Occurrence::all(&evidence::ends_of(summary, &Host::default())));
-    }
+    page.gap();
+    evidence::of_test(test).lines().for_each(|line| page.verbatim("", line));
 }

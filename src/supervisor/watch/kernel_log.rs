@@ -7,7 +7,9 @@ use std::time::Duration;
 use super::{Detector, Finding, Input, Tick};
 use crate::failure::Failure;
 use crate::host::kernel_log::{Condenser, LogEntry, LogWatcher};
-use crate::record::kernel_log::{KernelEvent, KernelLog, KernelReport, KernelWarning, LogTopic, ReportKind};
+use crate::record::kernel_log::{
+    KernelEvent, KernelLog, KernelReport, KernelWarning, LogTopic, ReportKind, merge_lines,
+};
 use crate::record::{EventKind, Role, Summary, Warning};
 use crate::supervisor::evidence::{Capture, Subject};
 use crate::supervisor::run::Run;
@@ -157,11 +159,11 @@ impl KernelWatch {
         findings
     }
 
-    /// For evidence: the latest lines about RDS, RDMA and the link, and then the lines of the report
+    /// For evidence: the latest lines about RDS, RDMA and the link, in order with those of the report
     /// that fails the run, or else of the latest one.
     pub(crate) fn recent_lines(&self) -> Vec<String> {
         let report = self.fatal.as_ref().map_or(&self.latest_report, |report| &report.lines);
-        self.condenser.log().lines.into_iter().chain(report.iter().cloned()).collect()
+        merge_lines(report, &self.condenser.log().lines).into_iter().map(String::from).collect()
     }
 
     /// It may be called several times on one summary.

@@ -34,6 +34,27 @@ fn the_page_opens_with_the_worst_verdict_its_cause_and_what_differs() {
 }
 
 #[test]
+fn the_card_says_unfolded_when_and_on_what_a_file_was_made() {
+    let card = |transport: &str| {
+        let start = json!({"time": "2026-01-31T12:00:05.123456Z", "transport": transport, "local": {"kernel": "7.3.8"}});
+        let page = rds_stress("report a -o -", runs(start, &[100.0]), "").out;
+        between(&page, "<article", "<details").to_owned()
+    };
+    ["2026-01-31 12:00:05 UTC", "7.3.8", "no kernel RDS was tested"]
+        .iter()
+        .for_each(|part| has(&card("soft"), part));
+    assert!(!card("rds-tcp").contains("no kernel RDS"));
+}
+
+#[test]
+fn every_failure_of_a_suite_is_open() {
+    let failure = |number| json!({"type": "test", "name": format!("g/tcp/{number}"), "result": "fail"});
+    let records = [json!({"type": "start", "test": "suite"})].into_iter().chain((0..9).map(failure));
+    let page = rds_stress("report a -o -", lines(&Vec::from_iter(records)), "").out;
+    assert_eq!(between(&page, "<h2>Tests", "</section>").matches("<details open>").count(), 9);
+}
+
+#[test]
 fn unlike_workloads_get_no_percentage_and_other_transports_do() {
     let changes = |options: Value| {
         let before = runs(json!({"options": {"depth": 1, "transport": "rds"}}), &[100.0]);
