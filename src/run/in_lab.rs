@@ -18,7 +18,7 @@ pub(crate) fn run(end: &mut Endpoint, job: Job<Plan>, netem: Option<&str>) -> Re
     let mut watcher = LogWatcher::open();
     let closing = lab.close();
     if let Some(report) = watcher.take_log().reports.first() {
-        report.lines.iter().for_each(|line| end.reporter.notice(line));
+        end.reporter.notice(report.lines.join("\n"));
         return outcome.and(Err(Failure::new(report).within("while the lab was taken down")));
     }
     if let (Err(_), Err(failure)) = (&outcome, &closing) {
