@@ -13,9 +13,13 @@ use super::tools::{command, eventually, ip_batch};
 use super::{modules, slot};
 use crate::failure::{Context, Result};
 use crate::sys::rds::{Carrier, Connection, Socket};
+use crate::text::warn;
 
 /// On Linux 6.12 connections shut down one after another, and each can sleep for a second.
-const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(60);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(30);
+/// A connection whose request was lost keeps its queue pair until the connection manager gives up, which takes
+/// up to 100 s.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(90);
 /// A connection that is down tries again at least once a second.
 const RETRY_TIMEOUT: Duration = Duration::from_secs(3);
 const ATTEMPTS: usize = 10;
@@ -35,7 +39,11 @@ pub(super) fn all() -> Result<bool> {
             let is_over = || {
                 Ok(queue_pairs(&devices)?.is_empty() && busy_connections(&slot::is_lab_address).is_empty())
             };
-            return eventually(SHUTDOWN_TIMEOUT, is_over);
+            if eventually(SHUTDOWN_TIMEOUT, is_over)? {
+                return Ok(true);
+            }
+            warn("rds-stress: the lab is waiting for an RDMA connection to time out");
+            return eventually(REQUEST_TIMEOUT, is_over);
         }
         drop_passive_halves(any_device)?;
     }

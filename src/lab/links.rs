@@ -69,7 +69,8 @@ impl LabLink {
             Some(idle) => (idle, String::new()),
             None => (Adapters::single(subnet.device()), format!("link add {} type dummy\n", subnet.device())),
         };
-        commands += &format!("link set {} up\n", adapters.first);
+        // Without ARP, RDS would call an address that nobody has, and wait over a minute for the answer.
+        commands += &format!("link set {} arp on up\n", adapters.first);
         commands.extend([link.passive, link.active].map(|end| add_address(&adapters.first, end)));
         ip_batch(&commands)?;
         adapters.attach()?;

@@ -53,12 +53,18 @@ fn unload_transport(carrier: Carrier, is_disconnected: bool) -> Result<()> {
         stays(name, "a connection of the lab would not go down, and unloading under it can crash the kernel");
     } else if modules::is_used_by_host(carrier) {
         stays(name, "this host now has connections of its own on it");
-    } else if !modules::is_released(name)? {
+    } else if !modules::is_released(name)? || !unload_unless_taken(name)? {
         stays(name, "something still holds a reference to it");
-    } else {
-        modules::unload(name)?;
     }
     Ok(())
+}
+
+/// Another program can open a socket at any moment, and that is no failure.
+fn unload_unless_taken(name: &str) -> Result<bool> {
+    match modules::unload(name) {
+        Err(_) if modules::references(name).is_some_and(|count| count > 0) => Ok(false),
+        outcome => outcome.map(|()| true),
+    }
 }
 
 fn stays(what: impl Display, reason: impl Display) {

@@ -65,8 +65,8 @@ fn the_lab_leaves_the_host_as_it_was() {
     quit.finish();
     assert_eq!(host_state(), before);
 
-    // These make a connection from an address to itself, and the last is known to crash a kernel.
-    let output = run("suite --lab --json --only contract/rdma/*self* --only */rdma/module-unloads*");
+    // The first makes a connection from an address to itself, and module-unloads is known to crash a kernel.
+    let output = run("suite --lab --json --only contract/rdma/own-address --only */rdma/module-unloads*");
     let counts = output.exits(0).summary().tests.unwrap();
     assert!(counts.pass >= 2 && counts.skip == 1, "{output}");
     output.prints("crashes Linux 7.3");
