@@ -70,6 +70,27 @@ impl Peer {
         }
     }
 
+    /// Whether a client that passed for the C tool is version 3.0.0 of this program, which sends our GO without
+    /// our mark. An old C tool sends any byte as its GO and ignores the answer, so only the magic string tells.
+    pub(crate) fn is_unmarked_release(&mut self, signals: &mut Signals) -> Result<bool> {
+        /// The C tool starts its traffic 2 s after the answer.
+        const PATIENCE: Duration = Duration::from_millis(500);
+        let Protocol::C { our_ready: our_ready @ Some(channel::GO), .. } = &mut self.protocol else {
+            return Ok(false);
+        };
+        *our_ready = None;
+        self.stream.write(&[channel::GO_OURS]);
+        let deadline = Moment::now() + PATIENCE;
+        while !self.stream.is_closed() && wait(self.poll_fd(), signals, deadline)? {
+            self.stream.pump();
+            if self.stream.take_byte().is_some() {
+                self.protocol = Protocol::Ours;
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     pub(crate) fn is_ours(&self) -> bool {
         matches!(self.protocol, Protocol::Ours)
     }

@@ -122,14 +122,13 @@ fn a_c_client_is_understood_however_its_bytes_are_cut_up() {
 }
 
 #[test]
-fn an_old_client_is_served_whatever_go_byte_it_sends_but_ours() {
+fn an_old_client_is_served_whatever_go_byte_it_sends() {
     let capture = Capture::named("ofed");
     for sent in 0..=u8::MAX {
         let (_, request) =
             greet(&[capture.control("active").remove(0), vec![sent]].concat(), 1, capture.route);
         match request {
-            Ok(Some(ClientRequest::Classic { go, .. })) if sent != 0x52 => assert_eq!(go, Some(sent)),
-            Ok(Some(ClientRequest::OtherVersion(_))) if sent == 0x52 => {}
+            Ok(Some(ClientRequest::Classic { go, .. })) => assert_eq!(go, Some(sent)),
             _ => panic!("{sent}: {request:?}"),
         }
     }

@@ -9,6 +9,7 @@ use super::test::offered;
 use super::{Endpoint, stress};
 use crate::control::channel::{Message, Offer};
 use crate::control::refusal;
+use crate::control::version::Introduction;
 use crate::failure::{Context, Failure, Result, Status};
 use crate::host::net;
 use crate::record::{Event, EventKind, Fields, Role, Start, Summary};
@@ -124,11 +125,14 @@ fn persist(end: &mut Endpoint, mut acceptor: Acceptor, config: ServerConfig, fir
 /// Serves all the runs of one client, and returns the first failure among them.
 pub(crate) fn serve(
     end: &mut Endpoint,
-    Client { peer, request }: Client,
+    Client { mut peer, mut request }: Client,
     config: ServerConfig,
 ) -> Result<()> {
     let (from, on) = (net::classic(peer.address()), net::classic(peer.local_address()));
     end.reporter.notice(format!("accepted connection from {from} on {on}"));
+    if peer.is_unmarked_release(&mut end.signals)? {
+        request = ClientRequest::OtherVersion(Introduction::default().mismatch(Role::Active));
+    }
     end.start_soakers()?;
     let mut session = end.session(peer, Role::Passive);
     let outcome = match request {

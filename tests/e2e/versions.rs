@@ -45,9 +45,21 @@ fn a_passive_end_refuses_a_later_client() {
 }
 
 #[test]
-fn a_passive_end_refuses_a_client_of_3_0_0_at_its_go() {
-    let passive = listen("");
+fn an_old_c_client_that_sends_our_go_by_chance_is_not_taken_for_another_version() {
+    let passive = listen("--json");
     let mut client = Mock::connect(passive.port()).sends(&block(|_| {})).sends(&[GO]);
+    assert_eq!(client.read(1), [GO_OURS]);
+    let client = client.half_closes();
+    let output = passive.finish();
+    assert!(!output.to_string().contains("cannot work together"), "{output}");
+    output.prints(r#""type":"start""#);
+    drop(client);
+}
+
+#[test]
+fn a_passive_end_refuses_a_client_of_3_0_0() {
+    let passive = listen("");
+    let mut client = Mock::connect(passive.port()).sends(&block(|_| {})).sends(&[GO]).sends(MAGIC);
     assert_eq!(client.read(1), [GO_OURS]);
     let expected = mismatch("active", "3.0.0", "passive", "active");
     assert_eq!(refusal(client), expected);

@@ -81,11 +81,6 @@ impl Greeting {
                 } else if block.is_ours && go == GO {
                     step.reply = vec![GO_OURS];
                     *self = Self::Magic;
-                } else if go == GO {
-                    // Version 3.0.0 sends our GO without the mark.
-                    step.reply = vec![GO_OURS];
-                    step.request =
-                        Some(ClientRequest::OtherVersion(Introduction::default().mismatch(Role::Active)));
                 } else {
                     step.request = Some(ClientRequest::Classic { block, go: Some(go) });
                 }
