@@ -131,6 +131,11 @@ impl Reading {
     }
 }
 
+/// Whether this kernel counts how long a process waits for a CPU. Tasks that have ended cannot show that.
+pub(crate) fn has_wait_statistics() -> bool {
+    File::open("/proc/self/schedstat").is_ok_and(|file| reread(&file, parse_schedstat).is_some())
+}
+
 fn throttled((statistics, version): &(PathBuf, Version)) -> Option<Duration> {
     match version {
         Version::V1 => number_after(statistics, "throttled_time ").map(Duration::from_nanos),

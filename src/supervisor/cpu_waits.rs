@@ -89,12 +89,6 @@ impl CpuWaits {
     pub(crate) fn longest_median(&self) -> Duration {
         Duration::from_micros(self.flows.iter().filter_map(|flow| flow.median_us).fold(0.0, f64::max) as u64)
     }
-
-    /// Whether this host has answered, and never with the time that a task waited.
-    pub(crate) fn lacks_statistics(&self) -> bool {
-        let mut spans = self.flows.iter().flat_map(|flow| &flow.here.0).peekable();
-        spans.peek().is_some() && spans.all(|(_, it)| it.cpu_wait_seconds.is_none())
-    }
 }
 
 /// The waits of one flow. One flow's waits do not explain another's delays.

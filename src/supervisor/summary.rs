@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::run::Run;
 use super::watch::Watch;
 use super::{FlowProfile, Profile};
+use crate::host::contention::has_wait_statistics;
 use crate::record::flow::FlowSummary;
 use crate::record::{Batching, DetectorGap, SendError, Summary, Timestamp, Warning};
 use crate::stats::Counts;
@@ -24,7 +25,7 @@ pub(crate) fn summarise(run: &mut Run, watch: &Watch) -> (Summary, Vec<Counts>) 
     let counts = run.sampler.summarise(&mut summary);
     count_sends(&run.pool, run.pool.all(), &mut summary);
     watch.summarise(run, &mut summary);
-    if run.waits.lacks_statistics() {
+    if !has_wait_statistics() {
         summary.warnings.push(Warning::DetectorOff(DetectorGap::NoWaitStatistics));
     }
     if run.timeline.started.is_some() && !run.timeline.is_measuring {
