@@ -67,5 +67,6 @@ fi
 %config(noreplace) %{_sysconfdir}/sysconfig/rds-stress
 %dir %{_datadir}/doc/rds-stress
 %doc %{_datadir}/doc/rds-stress/README.md
+%doc %{_datadir}/doc/rds-stress/CHANGELOG.md
 %doc %{_datadir}/doc/rds-stress/docs
 %license %{_datadir}/doc/rds-stress/LICENSE-*
