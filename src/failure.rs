@@ -42,6 +42,8 @@ pub enum FailureKind {
     AtPeer,
     /// A worker has stopped showing signs of life.
     WorkerFrozen,
+    /// A worker or the peer's parent was killed or has crashed.
+    ProcessDied,
     Usage,
     /// The socket buffers cannot hold a burst.
     NoRoomForBurst,
@@ -119,7 +121,8 @@ impl Failure {
             FailureKind::Failed
             | FailureKind::Unsupported
             | FailureKind::AtPeer
-            | FailureKind::WorkerFrozen => Status::FAILED,
+            | FailureKind::WorkerFrozen
+            | FailureKind::ProcessDied => Status::FAILED,
             FailureKind::Usage => Status::USAGE,
             FailureKind::NoRoomForBurst => Status::NO_ROOM_FOR_BURST,
             FailureKind::Missed => Status::MISSED,

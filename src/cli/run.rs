@@ -146,7 +146,9 @@ impl RunArgs {
         let mut outputs = Outputs { show_histogram: self.show_histogram, ..self.results.outputs() };
         outputs.details.summary |= self.local
             || (is_active
-                && (self.load.asks_for_figures() || self.flows.is_used() || self.workload.breakdown));
+                && (self.load.asks_for_figures()
+                    || self.flows.is_used()
+                    || self.workload.is_beyond_the_c_tool()));
         run::run(&outputs, self.options())
     }
 

@@ -98,7 +98,7 @@ pub(crate) struct WorkloadArgs {
     /// Split the median and the slowest round trips into the send call, the waits in both socket queues, the
     /// peer's turn-round and the path
     #[arg(long)]
-    pub breakdown: bool,
+    breakdown: bool,
 
     /// Trace each message and completion on stderr
     #[arg(short = 'V', long)]
@@ -179,6 +179,17 @@ struct FaultArgs {
 }
 
 impl WorkloadArgs {
+    /// Whether the workload is one that no script of the C tool asks for, so that the run may end with more lines.
+    pub(crate) fn is_beyond_the_c_tool(&self) -> bool {
+        let FaultArgs { reset_every, keep_going, inject, .. } = &self.faults;
+        self.breakdown
+            || self.cold
+            || self.sizes.is_some()
+            || *keep_going
+            || reset_every.is_some()
+            || inject.is_some()
+    }
+
     /// A message must fit the send buffer, which the host caps.
     fn largest_request(&self) -> u32 {
         /// Linux's default, for the network namespaces that do not show the setting.

@@ -3,6 +3,7 @@
 //! The figures are tested together, so that two files of the same distribution have a figure called
 //! better or worse less than one time in twenty, however many figures they have.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
 use crate::results::change::{Change, Values};
@@ -184,10 +185,15 @@ impl Assessment {
         }
         let losses = changes(|verdict| verdict == ChangeVerdict::CannotTell).into_iter();
         let losses = losses.filter(|change| change.percent_worse() > threshold.0);
-        if let Some(loss) = losses.max_by(|one, other| one.percent_worse().total_cmp(&other.percent_worse()))
+        // The loss that is named is the best supported or, among single runs, the largest.
+        let rank =
+            |change: &Change| (change.uncertainty.map_or(1.0, |it| it.p_value), -change.percent_worse());
+        if let Some(loss) =
+            losses.min_by(|one, other| rank(one).partial_cmp(&rank(other)).unwrap_or(Ordering::Equal))
         {
+            let place = if self.sections.len() > 1 { " at some point" } else { "" };
             sentences.push(format!(
-                "The {} may be worse ({}).",
+                "The {} may be worse{place} ({}).",
                 loss.metric.full_name(),
                 loss.show_percent()
             ));

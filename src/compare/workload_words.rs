@@ -33,15 +33,15 @@ const PHRASES: [(&str, &str); 22] = [
     ("count", "a count of {}"),
 ];
 
-/// One phrase for each test, such as "stress on rds-tcp: 4 tasks, depth 8, 1 KiB requests". It has only what
+/// One phrase for each test or flow, such as "stress on rds-tcp: 4 tasks, depth 8, 1 KiB requests". It has only what
 /// all the points of both files share, and its text comes from them.
 pub(crate) fn describe(pairs: &[&PointPair]) -> Vec<String> {
-    let mut tests = Vec::from_iter(pairs.iter().map(|pair| pair.before.test()));
+    let mut tests = Vec::from_iter(pairs.iter().map(|pair| pair.before.matrix()));
     tests.sort_unstable();
     tests.dedup();
-    let of_test = |test: &str| {
-        let points = pairs.iter().flat_map(|pair| [pair.before, pair.after]);
-        describe_test(test, &Vec::from_iter(points.filter(|point| point.test() == test)))
+    let of_test = |test: String| {
+        let pairs = pairs.iter().filter(|pair| pair.before.matrix() == test);
+        describe_test(&test, &Vec::from_iter(pairs.flat_map(|pair| [pair.before, pair.after])))
     };
     tests.into_iter().map(of_test).collect()
 }

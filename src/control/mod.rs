@@ -171,7 +171,8 @@ impl Peer {
             .map_err(|error| Failure::new(printable(&format!("cannot understand {address}: {error}"))))?
         {
             None if self.stream.is_closed() => {
-                Err(Failure::new(format!("the peer at {address} has died: its control connection closed")))
+                let cause = format!("the peer at {address} has died: its control connection closed");
+                Err(Failure::of_kind(FailureKind::ProcessDied, cause))
             }
             message => Ok(message),
         }

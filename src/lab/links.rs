@@ -98,6 +98,9 @@ impl LabLink {
         }
         ip_batch(&commands)?;
         for device in names {
+            // A veth delivers each packet on the CPU that sent it, so on several CPUs a mere delay would reorder
+            // them, which soft-RoCE does not survive under RDMA. A kernel for one CPU has no such file.
+            let _ = std::fs::write(format!("/sys/class/net/{device}/queues/rx-0/rps_cpus"), "1");
             for (name, value) in [("accept_local", "1"), ("rp_filter", "0")] {
                 std::fs::write(format!("/proc/sys/net/ipv4/conf/{device}/{name}"), value)
                     .cannot(format_args!("set {name}"))?;

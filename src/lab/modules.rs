@@ -51,9 +51,10 @@ pub(super) fn load_transport(carrier: Carrier) -> Result<(), LabError> {
     let name = module_of(carrier);
     // modprobe can fail for what is built in and succeed for what is disabled, so the test is a socket.
     let loading = if has_rds() && carrier == Carrier::Loopback { Ok(()) } else { load(name) };
-    let has_transport = has_rds()
-        && Socket::open().is_ok_and(|it| carrier == Carrier::Loopback || it.set_carrier(carrier).is_ok());
-    if has_transport {
+    let probe =
+        || Socket::open().is_ok_and(|it| carrier == Carrier::Loopback || it.set_carrier(carrier).is_ok());
+    // The probe can make the kernel load the transport itself.
+    if has_rds() && listing_new_ones(probe)? {
         return Ok(());
     }
     loading?;

@@ -123,7 +123,6 @@ pub(crate) fn run(options: &MeshOptions, reporter: &mut Reporter) -> Result<()> 
     };
     let ports = options.port_range(rounds.iter().flatten().map(|link| link.slot + 1).max().unwrap_or(1))?;
     launch::raise_file_limit(2 * rails * rounds.iter().map(Vec::len).max().unwrap_or(1))?;
-    reporter.begin()?;
 
     let mut start = new_start("mesh");
     start.label = workload.label.clone();

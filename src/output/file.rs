@@ -1,8 +1,8 @@
 //! A file that a command writes. All such files follow one rule.
 //!
-//! A wrong command line changes nothing. Otherwise, before any work is done, the file's earlier results
-//! are copied to `FILE.previous` and the file is emptied, so that they cannot pass for the new ones
-//! however the command ends. What a command left that measured nothing never displaces that copy.
+//! Before any work is done, the file's earlier results are copied to `FILE.previous` and the file is emptied,
+//! so that they cannot pass for the new ones however the command ends. What a command left that measured
+//! nothing never displaces that copy.
 //!
 //! Pipes, devices and our own standard output hold no earlier results, and are only written to.
 
@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 
 use super::file_identity::FileIdentity;
 use super::measured::{holds_results, is_measurement};
-use crate::failure::{Context, Failure, Result, Status, require_or};
+use crate::failure::{Context, Failure, Result, require_or};
 use crate::record::kernel_log::KernelEvent;
 use crate::record::test::SUITE;
 use crate::record::{EventKind, Record};
@@ -46,7 +46,10 @@ enum Stage {
 /// words by which the user named it. Nothing is opened or changed.
 pub(crate) fn require_distinct(outputs: &[(&str, &Path)], inputs: &[(&str, &Path)]) -> Result<()> {
     let identified = |(option, path): &(&str, &Path)| (option.to_string(), FileIdentity::of(path));
-    let mut others = Vec::from_iter(inputs.iter().map(identified));
+    let input = |&(option, path): &(&str, &Path)| {
+        identified(&(option, if path == Path::new("-") { Path::new("/dev/stdin") } else { path }))
+    };
+    let mut others = Vec::from_iter(inputs.iter().map(input));
     for (option, path) in outputs {
         let mut own = vec![identified(&(option, path))];
         if !is_stream(path) {
@@ -100,8 +103,7 @@ impl OutputFile {
         })
     }
 
-    /// Sets the earlier results aside and empties the file, if that has not been done. A command calls
-    /// it as soon as it knows its command line to be right.
+    /// Sets the earlier results aside and empties the file, if that has not been done.
     pub(crate) fn begin(&mut self) -> Result<()> {
         if self.stage == Stage::Untouched {
             self.stage = Stage::Closed;
@@ -152,26 +154,16 @@ impl OutputFile {
 
     /// Makes the file ready for `record`, and says whether that is to be written.
     pub(crate) fn admit(&mut self, record: &Record) -> Result<bool> {
-        let failure = match record {
-            Record::Summary(summary) if !summary.ok => Some(summary.status),
-            _ => None,
-        };
-        if self.stage == Stage::Untouched && failure == Some(Status::USAGE) && self.has_content() {
-            return Ok(false);
-        }
+        let is_failure = matches!(record, Record::Summary(summary) if !summary.ok);
         self.begin()?;
         if is_measurement(record) {
             self.earlier_results = None;
         }
-        if let Some(path) = self.earlier_results.take_if(|_| failure.is_some()) {
+        if let Some(path) = self.earlier_results.take_if(|_| is_failure) {
             let path = printable(&path.to_string_lossy());
             warn(format_args!("rds-stress: the earlier results of {} are kept in {path}", self.name));
         }
         Ok(self.stage == Stage::Writing)
-    }
-
-    fn has_content(&self) -> bool {
-        self.place.is_some() && self.file.metadata().is_ok_and(|metadata| metadata.len() > 0)
     }
 
     /// The file is copied and not renamed, so that it keeps its owner, its links and its lock.

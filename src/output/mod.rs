@@ -77,7 +77,7 @@ impl<'a> Raw<'a> {
 }
 
 pub trait Sink {
-    /// The command line is right, and the work is about to begin.
+    /// The work is about to begin.
     fn begin(&mut self) -> Result<()> {
         Ok(())
     }
@@ -100,8 +100,7 @@ impl Reporter {
         self.sinks.push(Box::new(sink));
     }
 
-    /// A command calls this when it has checked its options, and before it does anything that takes time.
-    /// From then on no file holds earlier results.
+    /// From now on no file holds earlier results.
     pub fn begin(&mut self) -> Result<()> {
         let outcomes = Vec::from_iter(self.sinks.iter_mut().map(|sink| sink.begin()));
         outcomes.into_iter().collect()

@@ -36,7 +36,7 @@ pub use totals::Totals;
 pub(crate) use warning::DetectorGap;
 pub use warning::Warning;
 
-use crate::failure::{Failure, Status};
+use crate::failure::{Failure, FailureKind, Status};
 
 pub(crate) const SCHEMA: u32 = 1;
 
@@ -315,6 +315,9 @@ pub struct Summary {
     pub ok: bool,
     pub error: Option<String>,
     pub status: Status,
+    /// The run failed because one of its processes was killed, crashed or was stopped.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub lost_process: bool,
     pub time: Timestamp,
     pub transport: Option<String>,
     #[serde(flatten)]
@@ -389,6 +392,8 @@ impl Summary {
         self.ok = verdict.is_ok();
         self.error = verdict.err().map(|failure| failure.to_string());
         self.status = verdict.err().map_or(Status::OK, |failure| failure.status());
+        self.lost_process =
+            verdict.is_err_and(|it| matches!(it.kind, FailureKind::ProcessDied | FailureKind::WorkerFrozen));
     }
 
     pub fn verdict(&self) -> Result<(), Failure> {

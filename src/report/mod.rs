@@ -35,8 +35,10 @@ pub(crate) fn run(files: &[PathBuf], format: ReportFormat, output: Option<&Path>
         return Ok(());
     }
     let name = printable(&output.to_string_lossy());
-    let inputs = files.iter().map(|path| if path == Path::new("-") { Path::new("/dev/stdin") } else { path });
-    require_distinct(&[("-o", output)], &Vec::from_iter(inputs.map(|path| ("an input", path))))?;
+    require_distinct(
+        &[("-o", output)],
+        &Vec::from_iter(files.iter().map(|path| ("an input", path.as_path()))),
+    )?;
     // `report -o *.jsonl` is an easy slip, and results can take a day to make again.
     if ResultFile::is_at(output) {
         return Err(

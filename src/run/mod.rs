@@ -53,7 +53,6 @@ pub(crate) enum Mode {
 pub(crate) fn run(outputs: &Outputs, options: Result<Options>) -> Result<()> {
     outputs.run(|end| {
         let Options { mode, preferences, numa_node, tether } = options?;
-        end.reporter.begin()?;
         match &mode {
             Mode::Active(job) | Mode::Local(job, _) | Mode::Lab(job, _) => {
                 outputs.add_text(&mut end.reporter, &job.sweep, job.test.schedule)

@@ -31,7 +31,6 @@ fn run_job(
     outputs: &Outputs,
     Options { mut job, peers, preferences }: Options,
 ) -> Result<()> {
-    end.reporter.begin()?;
     // Without a device every point would fail alike. One run is enough to tell the peer.
     if !job.sweep.is_single() && launch::survey(&job.test, &job.connect).is_err() {
         (job.test, job.sweep) = (at_point(&job.test, &job.sweep.points()[0])?, Sweep::SINGLE);

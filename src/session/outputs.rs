@@ -34,7 +34,7 @@ pub struct Outputs {
 
 impl Outputs {
     /// Opens the outputs that are for programs and runs `work`. If anything fails, they end with a
-    /// summary that says why. `work` calls [`Reporter::begin`] when it has checked its options.
+    /// summary that says why.
     pub fn run(&self, work: impl FnOnce(&mut Endpoint) -> Result<()>) -> Result<()> {
         let mut end = Endpoint::new(Reporter::default(), Preferences::default())?;
         let outcome = self.open(&mut end.reporter).and_then(|()| work(&mut end));
@@ -61,7 +61,7 @@ impl Outputs {
         let log =
             self.hdr_log.iter().try_for_each(|path| HdrLog::create(path).map(|sink| reporter.add(sink)));
         let junit = self.junit.iter().try_for_each(|path| Junit::create(path).map(|sink| reporter.add(sink)));
-        records.and(log).and(junit)
+        records.and(log).and(junit).and(reporter.begin())
     }
 
     /// Adds the outputs that are for people: a row for each point of a sweep, or else the table of

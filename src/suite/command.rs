@@ -88,7 +88,6 @@ pub(crate) fn run(outputs: &SuiteOutputs, options: Result<Options>) -> Result<()
         let options = &options?;
         let tests = options.selection.tests()?;
         let listed = options.expect_fail.as_deref().map(selection::expected_failures).transpose()?;
-        end.reporter.begin()?;
         let (listed, began) = (listed.unwrap_or_default(), Moment::now());
         let in_lab = matches!(options.site.venue, Venue::Lab);
         let kernel = KernelJudge {

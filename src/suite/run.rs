@@ -233,8 +233,14 @@ impl Run {
 }
 
 fn failure_of(summary: &Summary, expected: String, seen: &str) -> Stop {
-    let reason =
-        if Run::has_begun(summary) { FailureReason::Assertion } else { FailureReason::CouldNotStart };
+    let mut ends = [summary].into_iter().chain(summary.peer.as_deref());
+    let reason = if ends.any(|end| end.lost_process || end.status.is_signal()) {
+        FailureReason::Killed
+    } else if Run::has_begun(summary) {
+        FailureReason::Assertion
+    } else {
+        FailureReason::CouldNotStart
+    };
     Stop::failed_by(reason, expected, seen).with_run(summary)
 }
 

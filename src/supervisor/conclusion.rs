@@ -48,7 +48,10 @@ fn close_traffic(supervisor: &mut Supervisor, outcome: &Result<Drain>) {
         Ok(Drain::Skipped) => {}
         Err(failure) => {
             if supervisor.run().timeline.started.is_some()
-                && matches!(failure.kind, FailureKind::Failed | FailureKind::WorkerFrozen)
+                && matches!(
+                    failure.kind,
+                    FailureKind::Failed | FailureKind::WorkerFrozen | FailureKind::ProcessDied
+                )
             {
                 supervisor.capture(&Capture::of_failure(Subject::Failure, failure, supervisor.run()), None);
             }
@@ -92,6 +95,11 @@ fn name_stopped_worker(run: &Run, failure: Failure) -> Failure {
         (None, _) | (_, FailureKind::WorkerFrozen) => failure,
         // The verdict adds the peer's failure to this one.
         (Some(stopped), FailureKind::AtPeer) => Failure::of_kind(FailureKind::WorkerFrozen, stopped),
+        (Some(stopped), FailureKind::Failed) => Failure {
+            kind: FailureKind::WorkerFrozen,
+            cause: format!("{}; {stopped}", failure.cause),
+            ..failure
+        },
         (Some(stopped), _) => Failure { cause: format!("{}; {stopped}", failure.cause), ..failure },
     }
 }

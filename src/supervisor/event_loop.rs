@@ -12,7 +12,7 @@ use super::summary;
 use super::verdict::{Failures, Ground};
 use super::watch::{Finding, Input, PERIOD, Tick, Watch};
 use crate::control::channel::Message;
-use crate::failure::{Context, Failure, Result};
+use crate::failure::{Context, Failure, FailureKind, Result};
 use crate::record::connections::TcpPathState;
 use crate::record::evidence::{Evidence, Incident};
 use crate::record::{EventKind, Summary};
@@ -138,7 +138,7 @@ impl<'r, 's> Supervisor<'r, 's> {
         let dead = self.run.session.signals.take_child_change().then(|| self.run.pool.find_dead()).flatten();
         self.read_workers();
         if let Some(cause) = dead {
-            self.fail(Ground::Worker, Failure::new(cause));
+            self.fail(Ground::Worker, Failure::of_kind(FailureKind::ProcessDied, cause));
         }
         self.read_peer();
         if let Err(failure) = self.cause_resets() {

@@ -142,12 +142,14 @@ fn compare_finds_a_real_regression_against_saved_classic_output() {
 }
 
 #[test]
-fn a_usage_error_leaves_earlier_results_alone_and_a_run_replaces_them() {
+fn a_usage_error_keeps_earlier_results_beside_the_file() {
     let file = tempfile::NamedTempFile::new().unwrap();
     let (path, old) = (file.path().display(), "old results\n".repeat(10_000));
     std::fs::write(&file, &old).unwrap();
     support::run(&format!("--local -t 0 --output {path}")).exits(2);
-    assert_eq!(std::fs::read_to_string(&file).unwrap(), old);
+    let previous = format!("{path}.previous");
+    assert_eq!(std::fs::read_to_string(&previous).unwrap(), old);
+    std::fs::remove_file(previous).unwrap();
     support::run(&format!("--local --transport soft --count 10 --output {path}")).exits(0);
     assert!(!std::fs::read_to_string(&file).unwrap().contains("old results"));
 }

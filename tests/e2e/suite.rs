@@ -223,8 +223,12 @@ fn mistakes_are_refused_and_cost_no_earlier_results() {
         (&format!("--expect-fail {old}"), "--expect-fail and --junit name one file"),
     ] {
         run(&format!("suite {options} --junit {old}")).exits(2).complains(cause);
-        assert_eq!(std::fs::read_to_string(&old).unwrap(), "earlier results");
+        let kept = [old.to_string(), format!("{old}.previous")]
+            .map(|path| std::fs::read_to_string(path).unwrap_or_default());
+        assert!(kept.contains(&"earlier results".into()), "{options}");
     }
+    // Only a command line that cannot be parsed leaves the earlier results where the new ones would be.
+    assert!(std::fs::read_to_string(&old).unwrap().contains(r#"errors="1""#));
     run("--lab").exits(2).complains("--local");
     run("--local --netem loss").exits(2).complains("--lab");
 }
@@ -271,4 +275,23 @@ fn report_and_compare_show_what_changed_between_two_kernels() {
     assert!(
         !page.stdout.contains("<u>") && ![page, text, output].iter().any(|it| it.stdout.contains('\u{1b}'))
     );
+}
+
+#[test]
+fn a_list_does_not_excuse_a_run_whose_task_was_killed() {
+    let folder = tempfile::TempDir::new().unwrap();
+    let list = folder.path().join("list");
+    std::fs::write(&list, "*").unwrap();
+    let only = "--transport soft --only traffic/soft/paced --repeat 1000 --fail-fast --json";
+    let suite = start(&format!("suite {only} --expect-fail {}", list.display()));
+    wait_until("a test has failed", || {
+        // The suite has a test, that has two ends, and those have tasks.
+        let tasks = children(suite.pid()).into_iter().flat_map(children).flat_map(children);
+        tasks.for_each(|task| _ = kill(task, Signal::SIGKILL));
+        !crate::support::is_alive(suite.pid())
+    });
+    let output = suite.finish();
+    let results = tests(output.exits(1));
+    assert!(results.iter().all(|test| test.result != TestResult::ExpectedFail), "{output}");
+    assert_ne!(results.last().unwrap().failure, Some(FailureReason::Assertion));
 }

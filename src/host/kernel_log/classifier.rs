@@ -10,8 +10,10 @@ use crate::record::kernel_log::{KernelCode, KernelReport, LogTopic, ReportKind};
 
 /// A report that did not begin with "cut here" is over when no line has been added to it for this long.
 const QUIET: Duration = Duration::from_millis(400);
-/// Any report is over this long after its first line, since a busy log is never quiet.
+/// A report is over this long after its first line, since a busy log is never quiet.
 const LONGEST_REPORT: Duration = Duration::from_secs(3);
+/// One that began with "cut here" and has blamed nobody yet gets this long, since a slow console can hold it up.
+const LONGEST_UNATTRIBUTED: Duration = Duration::from_secs(60);
 /// Later lines still count for the attribution.
 const LINES_KEPT: usize = 300;
 const MOST_OPEN: usize = 16;
@@ -101,7 +103,9 @@ impl Classifier {
     /// Ends the reports that have waited long enough for more lines. `Duration::MAX` ends them all.
     pub(crate) fn expire(&mut self, now: Duration) {
         let is_over = |open: &OpenReport| {
-            now >= open.opened + LONGEST_REPORT || !open.began_with_cut && now >= open.extended + QUIET
+            let is_undecided = open.began_with_cut && open.report.code == KernelCode::Other;
+            let longest = if is_undecided { LONGEST_UNATTRIBUTED } else { LONGEST_REPORT };
+            now >= open.opened + longest || !open.began_with_cut && now >= open.extended + QUIET
         };
         while let Some(index) = self.open.iter().position(is_over) {
             self.close(index);

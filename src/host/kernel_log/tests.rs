@@ -255,6 +255,17 @@ fn a_report_without_an_end_marker_ends_in_a_quiet_log_and_in_a_busy_one() {
 }
 
 #[test]
+fn a_report_that_a_slow_console_holds_up_is_kept_to_its_end() {
+    let mut classifier = Classifier::default();
+    let opening = "------------[ cut here ]------------\nWARNING: CPU: 1 PID: 40 at lib/x.c:9 x+0x4/0x9";
+    feed(&mut classifier, opening, Duration::ZERO);
+    let later = Duration::from_secs(20);
+    classifier.expire(later);
+    feed(&mut classifier, " rds_poll+0x20/0x90 [rds]\n---[ end trace 0000000000000000 ]---", later);
+    assert_eq!(verdicts(classifier.take()), [(Warning, Rds)]);
+}
+
+#[test]
 fn reports_at_once_are_told_apart_by_their_callers_or_else_by_nesting() {
     let (opening, frame) = ("kernel BUG at mm/slub.c:500!", " rds_poll+0x20/0x90 [rds]");
     let mut classifier = Classifier::default();

@@ -10,7 +10,7 @@ use super::message::{self, Stage};
 use super::row::{self, AVERAGE_TAG, COLUMNS, TableRow};
 use super::table::{Rows, Table};
 use super::{HEADING, prefix};
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use crate::record::Role;
 use crate::record::flow::MOST_FLOWS;
 use crate::results::collector::RunCollector;
@@ -72,6 +72,12 @@ impl HostLog {
     /// The runs of several files are repeats, so the name of a file is not kept.
     pub(crate) fn named(name: &str) -> Self {
         Self { host: (!prefix::is_file_name(name)).then(|| name.into()), ..Self::default() }
+    }
+
+    pub(crate) fn failed(name: &str, cause: &str) -> Self {
+        let mut log = Self::named(name);
+        log.table.first_error = Some(Failure::new(cause));
+        log
     }
 
     /// Takes over the command line and the heading, which stand once above the lines of all hosts.

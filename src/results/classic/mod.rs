@@ -46,6 +46,8 @@ struct Log {
     /// This reads the lines that name no host.
     unnamed: HostLog,
     hosts: BTreeMap<String, HostLog>,
+    /// The first complaint of another program, as in `db2: ssh: no route`, behind each name that is no host yet.
+    complaints: BTreeMap<String, String>,
 }
 
 impl Log {
@@ -54,7 +56,14 @@ impl Log {
         let line = anstream::adapter::strip_str(line).to_string();
         let line = line.trim_start_matches(|it: char| it == '>' || it.is_whitespace());
         let words = Vec::from_iter(line.split_whitespace());
-        let host = prefix::split_host(&words).filter(|(name, rest)| self.is_host(name, rest, &words));
+        let prefixed = prefix::split_host(&words);
+        if let Some((name, rest)) = &prefixed
+            && prefix::names_a_program(rest)
+            && self.complaints.len() < MOST_HOSTS
+        {
+            self.complaints.entry((*name).into()).or_insert_with(|| format!("{:.1000}", rest.join(" ")));
+        }
+        let host = prefixed.filter(|(name, rest)| self.is_host(name, rest, &words));
         let Some((name, rest)) = host else {
             return self.unnamed.read_line(&words, runs);
         };
@@ -76,8 +85,14 @@ impl Log {
             || !has_unnamed_run && message::error_in(line, 0).is_some()
     }
 
-    fn finish(self, runs: &mut RunCollector) {
+    fn finish(mut self, runs: &mut RunCollector) {
         let has_hosts = self.hosts.values().any(HostLog::has_had_table);
+        // In the log of a parallel shell, a host that has only a complaint never started its run.
+        if has_hosts && !self.unnamed.has_had_table() {
+            for (name, complaint) in self.complaints {
+                self.hosts.entry(name).or_insert_with_key(|name| HostLog::failed(name, &complaint));
+            }
+        }
         let has_tables = has_hosts || self.unnamed.has_had_table();
         for mut log in self.hosts.into_values().chain([self.unnamed]) {
             // Beside hosts that ran, an error by itself is that of a host that could not.

@@ -21,6 +21,12 @@ fn name_in(word: &str) -> Option<&str> {
     (is_name || name.parse::<Ipv6Addr>().is_ok()).then_some(name)
 }
 
+/// Whether a line begins as programs begin their errors: with a name in lower case, and a colon.
+pub(crate) fn names_a_program(words: &[&str]) -> bool {
+    let name = words.first().and_then(|word| name_in(word));
+    name.is_some_and(|name| name.starts_with(|it: char| it.is_ascii_lowercase()))
+}
+
 pub(crate) fn is_file_name(name: &str) -> bool {
     name.contains('/') || FILE_ENDINGS.iter().any(|ending| name.ends_with(ending))
 }

@@ -8,7 +8,7 @@ use nix::sys::signal::Signal;
 use crate::lab::Link;
 use crate::record::{Help, Summary};
 use crate::suite::contract::rdma::session::RECONNECT_TIMEOUT;
-use crate::suite::contract::support::open;
+use crate::suite::contract::support::{Pair, open};
 use crate::suite::{CaseContext, Outcome, Step, Stop, expect, precondition, skip, wait_until};
 use crate::sys::arena::page_size;
 use crate::sys::rds::Socket;
@@ -98,7 +98,11 @@ fn refused_sends(socket: &Socket) -> Outcome<u64> {
 
 pub(crate) fn sound_when_impaired(context: &CaseContext) -> Outcome {
     let (impairment, options) = context.options.split_once("; ").expect("the row names an impairment");
-    run(context, &*context.impaired_link(impairment)?, options).map(drop)
+    let link = context.impaired_link("")?;
+    // One lost packet of RDMA's connection manager costs 4.6 s, so connecting under loss could pass for a stall.
+    drop(Pair::on(context, &link)?);
+    link.netem(impairment)?;
+    run(context, &link, options).map(drop)
 }
 
 fn run(context: &CaseContext, link: &Link, options: &str) -> Outcome<Summary> {

@@ -39,7 +39,7 @@ impl WorkerWatch {
     fn find_terminated(&mut self, &Tick { now, run, .. }: &Tick) -> Option<Failure> {
         let (worker, _) = self.terminated.take_if(|(_, due)| now >= *due)?;
         let cause = run.profile.about(worker, format_args!("task {} was sent SIGTERM", worker.0));
-        run.interrupt().is_none().then(|| Failure::new(cause))
+        run.interrupt().is_none().then(|| Failure::of_kind(FailureKind::ProcessDied, cause))
     }
 }
 

@@ -106,6 +106,8 @@ fn a_prefix_keeps_the_lines_of_hosts_apart() {
     for (more, expected) in [
         ("db1: rds-stress: found 1 lost", &["host=db1 3 s failed", "host=db2 3 s passed"][..]),
         ("db3: rds-stress: no RDS", &["host=db1 3 s passed", "host=db2 3 s passed", "host=db3 0 s failed"]),
+        ("db3: ssh: no route", &["host=db1 3 s passed", "host=db2 3 s passed", "host=db3 0 s failed"]),
+        ("db1: ssh: slow\nSubject: Re: rates", &["host=db1 3 s passed", "host=db2 3 s passed"]),
         ("db3: Starting up....", &["host=db1 3 s passed", "host=db2 3 s passed", "host=db3 0 s cut off"]),
     ] {
         assert_eq!(runs_by_host(&format!("{healthy}{more}\n")), expected);
