@@ -70,6 +70,8 @@ pub(crate) struct WholeRun {
     pub impairments: Impairments,
     /// What the kernels of the active and the passive end show, if they can be asked.
     pub tables: Option<SharedTables>,
+    /// A task that gets no turn in this span, as if the kernel held it in a call.
+    pub held: Option<(Node, std::ops::Range<Moment>)>,
 }
 
 /// The records that a supervisor wrote.
@@ -92,6 +94,7 @@ impl WholeRun {
             seed: 0,
             impairments,
             tables: None,
+            held: None,
         }
     }
 
@@ -163,7 +166,9 @@ impl WholeRun {
                     .for_each(|(flow, network)| meddle(flow, &mut network.borrow_mut()));
                 let (now, mut next) = (network.borrow().now, limit);
                 tasks.retain_mut(|(network, node, task)| {
-                    let wakes_at = network.borrow().wakes_at(*node);
+                    let held = self.held.as_ref().filter(|(held, span)| held == node && span.contains(&now));
+                    let wakes_at =
+                        held.map_or_else(|| network.borrow().wakes_at(*node), |(_, span)| span.end);
                     next = next.min(wakes_at);
                     wakes_at > now || task.turn().unwrap().is_none()
                 });

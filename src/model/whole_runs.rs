@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
+use crate::model::network::Node;
 use crate::model::parents::{C_DELAY, Party, Records, WholeRun};
 use crate::record::{FaultKind, Record, Role, Warning};
+use crate::sys::time::Moment;
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -30,6 +32,17 @@ fn a_timed_run_measures_exactly_its_time_in_whole_intervals() {
         assert_eq!(summary.totals.requests_sent, summary.peer.as_ref().unwrap().totals.acks_sent);
         assert!(summary.traffic.totals.requests_sent < summary.totals.requests_sent, "the warm-up counted");
     }
+}
+
+#[test]
+fn a_task_that_is_held_in_a_call_does_not_keep_the_others_sending_past_the_end() {
+    let requests = |held| {
+        let [active, _] = WholeRun { held, ..WholeRun::new("-t 2 -T 1") }.play();
+        assert_eq!(active.summary().error, None);
+        active.summary().totals.requests_sent
+    };
+    let span = Moment::ZERO + SECOND..Moment::ZERO + 20 * SECOND;
+    assert!(requests(Some((Node::active(0), span))) < requests(None));
 }
 
 #[test]

@@ -38,8 +38,9 @@ pub(crate) fn drain(supervisor: &mut Supervisor) -> Result<Drain> {
     if run.session.preferences.cancel_sent_to.is_some() && run.session.signals.interrupt().is_some() {
         return Ok(Drain::Skipped);
     }
-    // On a busy host a short run can be over before a worker has had the CPU to begin it.
-    drain_until(supervisor, "all tasks had started", |run| run.pool.all_have_read_command())?;
+    // On a busy host a short run can be over before a worker has had the CPU to begin it. One that has begun is
+    // not waited for: the kernel can hold it in a send for as long as the others keep that path busy.
+    drain_until(supervisor, "all tasks had started", |run| run.pool.all_have_started())?;
     supervisor.run().pool.begin_phase(Phase::Drain, supervisor.now());
     drain_until(supervisor, "this end's requests were answered", |run| run.pool.all_reached(Phase::Drain))?;
     supervisor.run_mut().send(&Message::Drained);

@@ -105,6 +105,8 @@ pub(crate) struct WorkerSlot {
     heartbeat: Counter,
     /// The serial number of the last command that the worker has read.
     seen: AtomicU32,
+    /// Whether it has read any command that came after the setup.
+    has_started: AtomicBool,
     /// One more than the last phase reached.
     reached: AtomicU8,
 }
@@ -116,6 +118,10 @@ impl WorkerSlot {
 
     pub(crate) fn has_seen(&self, control: &ControlBlock) -> bool {
         self.seen.load(Acquire) == control.serial.load(Acquire)
+    }
+
+    pub(crate) fn has_started(&self) -> bool {
+        self.has_started.load(Acquire)
     }
 
     pub(crate) fn has_reached(&self, phase: Phase) -> bool {
@@ -247,8 +253,10 @@ impl<'a, W: Env> ParentLink<'a, W> {
             true if has_grown(&mut self.nudges, &control.nudges) => Probes::Nudge,
             true => Probes::Held,
         };
+        let phase = if orphaned { Phase::Exit } else { control.phase() };
+        self.slot.has_started.store(phase > Phase::Setup, Release);
         Command {
-            phase: if orphaned { Phase::Exit } else { self.control.phase() },
+            phase,
             since: Moment(self.control.since.get()),
             reset: has_grown(&mut self.resets, &control.resets),
             probes,

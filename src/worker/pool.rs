@@ -172,6 +172,10 @@ impl WorkerPool {
         self.slots.iter().all(|slot| slot.has_seen(&self.control[0]))
     }
 
+    pub(crate) fn all_have_started(&self) -> bool {
+        self.slots.iter().all(WorkerSlot::has_started)
+    }
+
     pub(crate) fn all_reached(&self, phase: Phase) -> bool {
         self.slots.iter().all(|slot| slot.has_reached(phase))
     }
