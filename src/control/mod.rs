@@ -81,14 +81,14 @@ impl Peer {
         *our_ready = None;
         self.stream.write(&[channel::GO_OURS]);
         let deadline = Moment::now() + PATIENCE;
-        while !self.stream.is_closed() && wait(self.poll_fd(), signals, deadline)? {
-            self.stream.pump();
-            if self.stream.take_byte().is_some() {
-                self.protocol = Protocol::Ours;
-                return Ok(true);
+        while self.stream.take_byte().is_none() {
+            if self.stream.is_closed() || !wait(self.poll_fd(), signals, deadline)? {
+                return Ok(false);
             }
+            self.stream.pump();
         }
-        Ok(false)
+        self.protocol = Protocol::Ours;
+        Ok(true)
     }
 
     pub(crate) fn is_ours(&self) -> bool {

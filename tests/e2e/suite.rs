@@ -106,7 +106,7 @@ fn a_list_does_not_excuse_a_killed_test_and_ctrl_c_ends_with_a_summary() {
 fn a_list_excuses_a_failed_assertion() {
     let list = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&list, "*/soft/*").unwrap();
-    let passive = start("-r 127.0.0.1 -p 0 --json --persist --abort-after 1us");
+    let passive = start("-r 127.0.0.1 -p 0 --json --persist --min-rate 1g");
     let options =
         format!("-s 127.0.0.1 -p {} --json --expect-fail {}", passive.port(), list.path().display());
     let test = tests(run(&format!("{} {options}", one_test().0)).exits(0)).pop().unwrap();

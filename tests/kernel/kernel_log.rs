@@ -183,7 +183,7 @@ fn a_real_hung_task_elsewhere_is_a_warning() {
     let folder = folder.path().display();
     // A write to a frozen file system sleeps uninterruptibly.
     shell(&format!(
-        "cd {folder}; modprobe -a loop crc32c_generic ext4; mkdir mount; truncate -s 8M image; mkfs.ext4 -q image
+        "cd {folder}; modprobe -q crc32c_generic || true; modprobe -a loop ext4; mkdir mount; truncate -s 8M image; mkfs.ext4 -q image
          mount -o loop image mount; fsfreeze -f mount; echo 1 >/proc/sys/kernel/hung_task_timeout_secs"
     ));
     let mut writer = std::process::Command::new("touch").arg(format!("{folder}/mount/file")).spawn().unwrap();
