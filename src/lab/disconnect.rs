@@ -56,11 +56,13 @@ pub(super) fn listed(
     chosen: impl Fn(IpAddr) -> bool,
     timeout: Duration,
 ) -> Result<bool> {
-    let pingers = Vec::from_iter(busy_connections(&chosen).iter().filter_map(Pinger::bind));
+    // One that is down now may be up by the time that its address goes.
+    let connections = modules::connections(Carrier::Ib).into_iter().map(|entry| entry.connection);
+    let pingers = Vec::from_iter(connections.filter(|it| chosen(it.local)).filter_map(Pinger::bind));
     ip_batch(&String::from_iter(devices.iter().map(|name| format!("address flush dev {name}\n"))))?;
     eventually(timeout, || {
         let busy = busy_connections(&chosen);
-        pingers.iter().filter(|pinger| busy.contains(&pinger.connection)).for_each(Pinger::ping);
+        pingers.iter().filter(|pinger| busy.iter().any(|it| pinger.reaches(it))).for_each(Pinger::ping);
         Ok(busy.is_empty())
     })
 }
@@ -112,12 +114,17 @@ struct Pinger {
 }
 
 impl Pinger {
-    fn bind(connection: &Connection) -> Option<Self> {
+    fn bind(connection: Connection) -> Option<Self> {
         let socket = Socket::open().ok()?;
         socket.set_carrier(Carrier::Ib).ok()?;
         socket.set_tos(connection.tos).ok()?;
         socket.bind((connection.local, 0).into()).ok()?;
-        Some(Self { socket, connection: connection.clone() })
+        Some(Self { socket, connection })
+    }
+
+    fn reaches(&self, other: &Connection) -> bool {
+        let Connection { local, peer, tos, .. } = self.connection;
+        (local, peer, tos) == (other.local, other.peer, other.tos)
     }
 
     fn ping(&self) {

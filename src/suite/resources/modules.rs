@@ -42,7 +42,7 @@ const UNLOADS: Case = case(
 .time_limit(240);
 
 /// Unloading takes a second or two. No namespace can be made meanwhile, anywhere on the host.
-const LONGEST_UNLOAD: Duration = Duration::from_secs(20);
+const LONGEST_UNLOAD: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Connections {
