@@ -18,11 +18,19 @@ const BLOCK_AND_GO: usize = 60;
 /// Makes a run through a relay, and returns the output of the active and the passive end. `delay` holds
 /// up the passive end's answer to GO, and `change` gets every frame.
 pub(crate) fn relay(options: [&str; 2], delay: Duration, change: impl Fn(&mut Value) + Sync) -> [Output; 2] {
+    relay_command([&format!("--warmup 0 {}", options[0]), options[1]], delay, change)
+}
+
+/// The same for an active end that may be a subcommand.
+pub(crate) fn relay_command(
+    options: [&str; 2],
+    delay: Duration,
+    change: impl Fn(&mut Value) + Sync,
+) -> [Output; 2] {
     let passive = listen(options[1]);
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();
-    let active =
-        support::start(&format!("--transport soft -s 127.0.0.1 -p {port} --warmup 0 {}", options[0]));
+    let active = support::start(&format!("{} --transport soft -s 127.0.0.1 -p {port}", options[0]));
     let mut client = Mock::accept(&listener);
     let mut server = Mock::connect(passive.port()).sends(&client.read(BLOCK_AND_GO));
     std::thread::sleep(delay);

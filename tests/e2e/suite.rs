@@ -106,10 +106,16 @@ fn a_list_does_not_excuse_a_killed_test_and_ctrl_c_ends_with_a_summary() {
 fn a_list_excuses_a_failed_assertion() {
     let list = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&list, "*/soft/*").unwrap();
-    let passive = start("-r 127.0.0.1 -p 0 --json --persist --min-rate 1g");
-    let options =
-        format!("-s 127.0.0.1 -p {} --json --expect-fail {}", passive.port(), list.path().display());
-    let test = tests(run(&format!("{} {options}", one_test().0)).exits(0)).pop().unwrap();
+    let suite = format!("suite --only {} --json --expect-fail {}", one_test().1, list.path().display());
+    // The two ends' totals then differ, as if a message had gone missing.
+    let miscount = |frame: &mut serde_json::Value| {
+        frame
+            .pointer_mut("/summary/totals/requests_received")
+            .into_iter()
+            .for_each(|count| *count = 1.into());
+    };
+    let [active, _] = crate::relayed::relay_command([&suite, ""], std::time::Duration::ZERO, miscount);
+    let test = tests(active.exits(0)).pop().unwrap();
     assert_eq!((test.result, test.failure), (TestResult::ExpectedFail, Some(FailureReason::Assertion)));
 }
 
