@@ -42,7 +42,7 @@ impl HostSurvey {
             .map(|system| [system.nodename(), system.release()].map(|it| it.to_string_lossy().into_owned()))
             .unwrap_or_default();
         let modules = modules::survey(Path::new("/"), &kernel);
-        let socket = if rds_is_registered() { rds::open() } else { Err(modules::why_no_rds(&modules)) };
+        let socket = if crate::host::has_rds() { rds::open() } else { Err(modules::why_no_rds(&modules)) };
         let rdma_devices = rdma_devices();
         let memlock = getrlimit(Resource::RLIMIT_MEMLOCK).ok().map(|(soft, _)| soft);
         Self {
@@ -78,12 +78,6 @@ impl HostSurvey {
         let modules = modules::advice(&self.modules, &self.rdma_devices);
         modules.iter().chain(&too_small).map(Failure::to_string).chain(verbs).collect()
     }
-}
-
-/// Unlike /sys/module, this list also has what is built in, and it is there in every namespace.
-fn rds_is_registered() -> bool {
-    let protocols = std::fs::read_to_string("/proc/net/protocols").unwrap_or_default();
-    protocols.lines().any(|line| line.starts_with("RDS "))
 }
 
 /// The connections that are down come first.

@@ -18,6 +18,7 @@ pub use cpus::{allowed_cpus, pin};
 pub(crate) use identity::{boot_id, describe};
 pub(crate) use memory::check_memory;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
+pub(crate) use rds_settings::has_rds;
 
 use crate::failure::{Failure, Result};
 

@@ -6,7 +6,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs, UdpSocket}
 
 use socket2::{Domain, Socket, Type};
 
-use crate::failure::{Failure, Result, require_or};
+use crate::failure::{Context, Failure, Result, require_or};
 use crate::text::printable;
 
 /// An IPv4 or IPv6 address, with or without brackets and `%scope`, or a name. Of a name's addresses
@@ -105,6 +105,12 @@ pub(crate) fn cannot_bind(address: SocketAddr) -> bool {
 pub(crate) fn not_local(address: IpAddr) -> Failure {
     Failure::new(format!("{address} is not an address of this host"))
         .cure("give -r one that 'ip address' shows")
+}
+
+/// The names of the network devices in the current namespace.
+pub(crate) fn device_names() -> Result<Vec<String>> {
+    let interfaces = nix::net::if_::if_nameindex().cannot("list the network devices")?;
+    Ok(interfaces.iter().map(|interface| interface.name().to_string_lossy().into_owned()).collect())
 }
 
 /// This host's addresses, loopback ones first.

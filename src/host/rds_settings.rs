@@ -1,4 +1,5 @@
-//! RDS's module parameters and sysctls. Reading them loads no module and resets no connection.
+//! Whether this kernel has RDS, and its module parameters and sysctls. Reading these loads no module and resets
+//! no connection.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -24,6 +25,13 @@ fn settings(path: &Path, name: &str) -> BTreeMap<String, String> {
         return read(path).map(|value| (name.into(), value)).into_iter().collect();
     }
     list(path).iter().flat_map(|entry| settings(&path.join(entry), &format!("{name}.{entry}"))).collect()
+}
+
+/// Whether RDS is loaded or built in. Opening a socket to find out could load it. Unlike /sys/module, this list
+/// also has what is built in, and it is there in every namespace.
+pub(crate) fn has_rds() -> bool {
+    let protocols = std::fs::read_to_string("/proc/net/protocols").unwrap_or_default();
+    protocols.lines().any(|line| line.starts_with("RDS "))
 }
 
 #[cfg(test)]

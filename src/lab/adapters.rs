@@ -2,7 +2,8 @@
 
 use super::slot;
 use super::tools::command;
-use crate::failure::{Context, Result};
+use crate::failure::Result;
+use crate::host::net;
 
 /// What the name of the second device of a veth pair has after that of the first.
 const SECOND: &str = "b";
@@ -25,8 +26,7 @@ impl Adapters {
 
     /// Those of all labs, including labs that were killed.
     pub(crate) fn all() -> Result<Vec<Self>> {
-        let interfaces = nix::net::if_::if_nameindex().cannot("list the network devices")?;
-        let names = Vec::from_iter(interfaces.iter().map(|it| it.name().to_string_lossy().into_owned()));
+        let names = net::device_names()?;
         let with_second = |name: &String| {
             let pair = Self::pair(name.clone());
             if pair.names().all(|name| names.contains(name)) { pair } else { Self::single(pair.first) }

@@ -18,7 +18,7 @@ use std::time::Duration;
 
 pub(crate) use link::{End, Link};
 pub(crate) use links::LabLink;
-pub(crate) use modules::{has_rds, is_loaded, module_of, references};
+pub(crate) use modules::{is_loaded, module_of, references};
 pub(crate) use namespace::Namespace;
 pub(crate) use slot::is_lab_address;
 use slot::{Lock, Slot};
@@ -136,7 +136,7 @@ impl Lab {
             let name = module_of(carrier);
             if references(name).is_none() {
                 return refuse(format!("{name} is built into the kernel, or the kernel unloads no modules"));
-            } else if !modules::ours().iter().any(|ours| ours == name) {
+            } else if !modules::is_ours(name) {
                 return refuse(format!(
                     "the host had loaded {name}, and the lab unloads only its own modules"
                 ));

@@ -9,6 +9,7 @@ use std::time::Duration;
 use super::tools::{self, command, eventually};
 use super::{LabError, slot};
 use crate::failure::{Context, Failure, Result, Status};
+use crate::host::has_rds;
 use crate::sys::rds::{Carrier, ConnectionEntry, Socket};
 
 const LOADED_BY_LABS: &str = "modules";
@@ -29,12 +30,6 @@ pub(crate) fn module_of(carrier: Carrier) -> &'static str {
 /// A module that is built into the kernel shows only if it has parameters, as rds_rdma does.
 pub(crate) fn is_loaded(name: &str) -> bool {
     folder(name).exists()
-}
-
-/// Whether RDS is loaded or built in. Opening a socket to find out could load it.
-pub(crate) fn has_rds() -> bool {
-    let protocols = std::fs::read_to_string("/proc/net/protocols").unwrap_or_default();
-    protocols.lines().any(|line| line.starts_with("RDS "))
 }
 
 /// `None` if the module is not loaded or cannot be unloaded, like one that is built in.
@@ -103,10 +98,15 @@ fn identity(name: &str) -> Option<String> {
 }
 
 /// The modules that labs have loaded and that can be unloaded, the latest first.
-pub(super) fn ours() -> Vec<String> {
+fn ours() -> Vec<String> {
     let list = std::fs::read_to_string(slot::path(LOADED_BY_LABS)).unwrap_or_default();
     let is_listed = |name: &str| identity(name).is_some_and(|identity| list.lines().any(|it| it == identity));
     loaded().into_iter().filter(|name| is_listed(name) && references(name).is_some()).collect()
+}
+
+/// Whether a lab has loaded this module, and so may unload it.
+pub(super) fn is_ours(name: &str) -> bool {
+    ours().iter().any(|ours| ours == name)
 }
 
 /// The connections of one transport, the host's and the lab's.

@@ -13,6 +13,7 @@ use nix::sched::{CloneFlags, setns, unshare};
 use super::slot::{self, SlotNumber};
 use super::tools::{command, eventually};
 use crate::failure::{Context, Failure, Result};
+use crate::host::net;
 
 const FOLDER: &str = "netns";
 const CURRENT: &str = "/proc/thread-self/ns/net";
@@ -91,12 +92,10 @@ impl Namespace {
 
 /// The device goes first, so that rds_tcp cannot connect again.
 fn end_connections() -> Result<()> {
-    let interfaces = nix::net::if_::if_nameindex().cannot("list the network devices")?;
-    let names = interfaces.iter().map(|interface| interface.name().to_string_lossy());
-    for device in names.filter(|name| slot::is_lab_device(name)) {
+    for device in net::device_names()?.into_iter().filter(|name| slot::is_lab_device(name)) {
         let deletion = command(&format!("ip link delete {device}"));
         // It also goes when the namespace of its peer is destroyed, which may be under way.
-        if nix::net::if_::if_nametoindex(&*device).is_ok() {
+        if nix::net::if_::if_nametoindex(device.as_str()).is_ok() {
             deletion?;
         }
     }

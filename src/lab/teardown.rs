@@ -46,7 +46,7 @@ pub(super) fn tear_down() -> Result<()> {
 
 fn unload_transport(carrier: Carrier, is_disconnected: bool) -> Result<()> {
     let name = module_of(carrier);
-    if !modules::ours().iter().any(|ours| ours == name) {
+    if !modules::is_ours(name) {
         return Ok(());
     }
     if !is_disconnected {

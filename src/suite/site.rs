@@ -12,7 +12,6 @@ use super::{CaseContext, Outcome, RunParser, Stop, skip};
 use crate::control::ConnectOptions;
 use crate::failure::{Failure, Result};
 use crate::host::net;
-use crate::lab;
 use crate::lab::{End, Lab, LabError, LabLink, Link, LinkTransport};
 use crate::stress::plan::{TransportChoice, Workload};
 use crate::stress::transport::rds::Kernel;
@@ -205,7 +204,7 @@ impl Site {
 
 /// Opening a socket to find out could load the module.
 fn require_rds() -> Result<()> {
-    if lab::has_rds() {
+    if crate::host::has_rds() {
         return Ok(());
     }
     Err(Failure::new("the rds module is not loaded")
